@@ -1,0 +1,1 @@
+"""Replay what a tool-calling agent did against a new version, and learn what breaks."""
