@@ -1,0 +1,29 @@
+"""JSON as the store keeps it: lossless, in the order given, and safe in any text column."""
+
+import json
+from hashlib import blake2b
+from typing import Any
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def to_bytes(value: Any) -> bytes:
+    # `backslashreplace` writes a lone surrogate as \ud83d, which is also its JSON escape.
+    return _compact(value).encode("utf-8", "backslashreplace")
+
+
+def to_text(value: Any) -> str:
+    return to_bytes(value).decode()
+
+
+def digest(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
+def hash_of(value: Any) -> str:
+    return digest(to_bytes(value))
+
+
+def storable(text: str) -> str:
+    """The text with what Postgres refuses (NUL, lone surrogates) spelt as escapes."""
+    return text.replace("\0", "\\u0000").encode("utf-8", "backslashreplace").decode()

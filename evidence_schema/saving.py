@@ -1,0 +1,79 @@
+"""Adding sessions to the store. Evidence is only ever added to."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal
+
+import sqlalchemy as sa
+
+from evidence_schema.loading import bodies
+from evidence_schema.records import Session
+from evidence_schema.store import Store, batches
+from evidence_schema.tables import content, decision_snapshot, request_session, tool_call_log
+from evidence_schema.to_rows import Rows, to_rows
+
+# `extended`: the store had the start of this conversation. `conflict`: it has another under that id.
+Saved = Literal["added", "known", "extended", "conflict"]
+
+
+def save_sessions(store: Store, sessions: Sequence[Session]) -> list[Saved]:
+    """Store them in one transaction, and say what became of each."""
+    rows = [to_rows(session) for session in sessions]
+    with store.writing() as connection:
+        return save_rows(connection, rows)
+
+
+def save_rows(connection: sa.Connection, sessions: Sequence[Rows]) -> list[Saved]:
+    c = request_session.c
+    held: dict[str, tuple[list[str], str, str | None]] = {}
+    for ids in batches([rows.session["session_id"] for rows in sessions]):
+        query = sa.select(c.session_id, c.content_hashes, c.message_count, c.status, c.model_name)
+        for key, hashes, count, status, model in connection.execute(query.where(c.session_id.in_(ids))):
+            held[key] = hashes[:count], status, model
+    stored = set(held)
+    outcomes: list[Saved] = []
+    new: dict[str, Rows] = {}
+    for rows in sessions:
+        row = rows.session
+        key = row["session_id"]
+        outcome = _relation(connection, rows, *held[key]) if key in held else "added"
+        if outcome in ("added", "extended"):
+            new[key] = rows
+            held[key] = row["content_hashes"][: row["message_count"]], row["status"], row["model_name"]
+        outcomes.append(outcome)
+    delete_sessions(connection, sorted(stored.intersection(new)))
+    _insert(connection, list(new.values()))
+    return outcomes
+
+
+def delete_sessions(connection: sa.Connection, ids: Sequence[str]) -> None:
+    for batch in batches(ids):
+        for table in (tool_call_log, decision_snapshot, request_session):
+            connection.execute(table.delete().where(table.c.session_id.in_(batch)))
+
+
+def _relation(connection: sa.Connection, rows: Rows, old: list[str], status: str, model: str | None) -> Saved:
+    row = rows.session
+    new = row["content_hashes"][: row["message_count"]]
+    differing = [(a, b) for a, b in zip(old, new, strict=False) if a != b]
+    if differing:  # the same message hashes otherwise when its keys come in another order
+        kept = bodies(connection, [a for a, _ in differing])
+        if any(a not in kept or json.loads(kept[a]) != json.loads(rows.content[b]) for a, b in differing):
+            return "conflict"
+    completed = (status == "incomplete" and row["status"] != status) or (row["model_name"] and not model)
+    return "extended" if len(new) > len(old) or (len(new) == len(old) and completed) else "known"
+
+
+def _insert(connection: sa.Connection, sessions: list[Rows]) -> None:
+    contents = {key: body for rows in sessions for key, body in rows.content.items()}
+    for keys in batches(list(contents)):
+        for key in connection.scalars(sa.select(content.c.hash).where(content.c.hash.in_(keys))):
+            del contents[key]
+    for table, new in (
+        (content, [{"hash": key, "body": body.decode()} for key, body in contents.items()]),
+        (request_session, [rows.session for rows in sessions]),
+        (decision_snapshot, [row for rows in sessions for row in rows.decisions]),
+        (tool_call_log, [row for rows in sessions for row in rows.calls]),
+    ):
+        if new:
+            connection.execute(table.insert(), new)

@@ -1,0 +1,159 @@
+"""Opening the store, which creates and migrates itself, and its transactions."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from evidence_schema.errors import StoreError
+
+REVISION = "0001"
+MIGRATIONS = Path(__file__).parent / "migrations"
+_WRITERS_LOCK = 0x5245_4845  # any number, as long as every writer takes the same
+_LOCK_WAIT_SECONDS = 30
+
+T = TypeVar("T")
+
+
+class Store:
+    """A SQLite or Postgres database. The functions that query it take it as their first argument."""
+
+    def __init__(self, url: str) -> None:
+        self.url = _parse(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.name = self.url.set(query={}).render_as_string(hide_password=True)
+        # SQLite's own wait for its write lock is a slow poll, so threads queue here instead.
+        self._queue: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
+        with self._explained():
+            self.engine = _sqlite(self.url) if self.is_sqlite else _postgres(self.url)
+        self._migrate()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self._explained(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """One transaction. Writers take turns, so each may rely on what it has just read."""
+        with self._queue, self._explained(), self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITERS_LOCK)))
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        with self.reading() as connection:
+            revision = self._revision(connection)
+        if revision == REVISION:
+            return
+        from alembic import command, config, script  # slow to import, and seldom needed
+
+        settings = config.Config()
+        settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        known = {step.revision for step in script.ScriptDirectory.from_config(settings).walk_revisions()}
+        if revision is not None and revision not in known:
+            raise StoreError(
+                f"The store {self.name} has schema {revision}, which is newer than this release knows "
+                f"({REVISION}). Upgrade Rehearing to open it."
+            )
+        with self.writing() as connection:
+            settings.attributes["connection"] = connection
+            command.upgrade(settings, "head")
+
+    def _revision(self, connection: sa.Connection) -> str | None:
+        tables = sa.inspect(connection).get_table_names()
+        if "rehearing_version" in tables:
+            return connection.exec_driver_sql("SELECT version_num FROM rehearing_version").scalar()
+        if taken := {"request_session", "task_scene", "content"}.intersection(tables):
+            raise StoreError(
+                f"{self.name} has a table {min(taken)} that Rehearing did not make. "
+                "Set `database` to a new database, and bring evidence in with `rehearing import`."
+            )
+        return None
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.DBAPIError, OSError) as error:
+            if isinstance(error, BrokenPipeError | sa.exc.IntegrityError):
+                raise
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise StoreError(f"The store {self.name} cannot be used: {cause}. {_cure(cause)}") from None
+
+
+def batches(items: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
+    """Pieces small enough for one `IN (...)`."""
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _parse(url: str) -> sa.URL:
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed and parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return parsed.set(drivername="postgresql")
+    if parsed and parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        return parsed
+    raise StoreError("`database` must be like sqlite:///evidence.db or postgresql://user:password@host/name.")
+
+
+def _sqlite(url: sa.URL) -> sa.Engine:
+    path = Path(str(url.database))
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # SQLite gives its journal files the database's mode.
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    engine = sa.create_engine(
+        url, connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None}, max_overflow=-1
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def tune(connection: sqlite3.Connection, _: object) -> None:
+        connection.executescript("PRAGMA synchronous=NORMAL; PRAGMA cache_size=-32000")
+
+    @sa.event.listens_for(engine, "first_connect")
+    def use_write_ahead_log(connection: sqlite3.Connection, _: object) -> None:
+        if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+            from filelock import FileLock
+
+            # This pragma does not wait for other processes, as statements do.
+            with FileLock(f"{path}.lock", mode=0o600):
+                connection.execute("PRAGMA journal_mode=WAL")
+
+    return engine
+
+
+def _postgres(url: sa.URL) -> sa.Engine:
+    return sa.create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
+        pool_pre_ping=True,
+        pool_timeout=600,
+        hide_parameters=True,
+    )
+
+
+def _cure(cause: str) -> str:
+    cures = {
+        "locked": "Another program holds it; close that one and try again.",
+        "full": "Free some disk space and try again.",
+        "space": "Free some disk space and try again.",
+        "malformed": "Restore it from a backup, or move it away and import again.",
+        "not a database": "Restore it from a backup, or set `database` to another file.",
+        "password": "Check the user and password in `database` or REHEARING_DATABASE_URL.",
+        "does not exist": "Create it, or check `database` and REHEARING_DATABASE_URL.",
+        "connection": "Check that Postgres is running, and that `database` has its address.",
+    }
+    return next((cure for sign, cure in cures.items() if sign in cause), "Check `database` in the config.")

@@ -1,0 +1,188 @@
+"""The tables. The migration that creates them also holds the four views."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, Table, Text
+
+from evidence_schema.codec import to_text
+
+
+class UtcTime(sa.TypeDecorator[datetime]):
+    """SQLite drops a time zone without converting, so convert first."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class JsonText(sa.TypeDecorator[Any]):
+    """JSON in a text column: JSONB would reorder keys, and refuse NUL and NaN."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else to_text(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+metadata = sa.MetaData()
+
+content = Table(
+    "content",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("body", Text, nullable=False, doc="A message, tool set, prompt or stratum, whole, as JSON"),
+)
+
+request_session = Table(
+    "request_session",
+    metadata,
+    Column("session_id", Text, primary_key=True),
+    Column("trace_id", Text, doc="The same as `session_id`"),
+    Column("request_time", UtcTime, nullable=False),
+    Column("end_time", UtcTime),
+    Column("user_input", Text, doc="The first user message"),
+    Column("final_response", Text, doc="The agent's last reply"),
+    Column("status", Text, nullable=False, doc="complete, failed (the agent) or incomplete (the recording)"),
+    Column("remarks", Text, doc="Why it failed or is incomplete"),
+    Column("success", Boolean, doc="Whether the task succeeded, where that is known"),
+    Column("scene_name", Text),
+    Column("task_desc", Text),
+    Column("tier", Text, doc="The tier that the session came with"),
+    Column("agent", Text),
+    Column("agent_version", Text),
+    Column("model_name", Text),
+    Column("prompt_version", Text, doc="A label, the prompt's hash, or `none`"),
+    Column("tools_version", Text, doc="The tool set's hash, `none`, or `inferred` if it was not recorded"),
+    Column("prompt_hash", Text, doc="The system prompt, in `content`"),
+    Column("tools_hash", Text, doc="The tool set, in `content`"),
+    Column("content_hashes", JsonText, nullable=False, doc="The messages, then any others a decision saw"),
+    Column("message_count", Integer, nullable=False),
+    Column("decision_count", Integer, nullable=False),
+    Column("call_count", Integer, nullable=False),
+    Column("result_count", Integer, nullable=False),
+    Column("metadata", JsonText),
+    Column("replay_of", Text, doc="For a replay, the recorded session. Replays are never sampled"),
+    Column("stratum", Text, doc="Agent, tools used, length and outcome, in `content`. Null for a replay"),
+    Column("lot", Integer, nullable=False, doc="A fixed random number, for sampling"),
+    Index("session_by_time", "request_time", "stratum"),
+    Index("session_by_stratum", "stratum", "lot", "request_time"),
+    Index("session_by_label", "prompt_version", "request_time"),
+    Index("session_by_scene", "scene_name", "request_time"),
+    Index("session_by_tier", "tier"),
+    Index("session_by_source", "replay_of"),
+)
+
+tool_call_log = Table(
+    "tool_call_log",
+    metadata,
+    Column("session_id", Text, primary_key=True),
+    Column("call_order", Integer, primary_key=True, autoincrement=False, doc="From 0"),
+    Column("call_id", Text, doc="`session_id:call_order`. The model's own ids are not unique"),
+    Column("step_no", Integer, doc="The decision that made the call"),
+    Column("slot", Integer, doc="Its place among that decision's calls"),
+    Column("tool_name", Text),
+    Column("input_params", Text, doc="The arguments as the model wrote them"),
+    Column("output_summary", Text, doc="The result's first 2,000 characters"),
+    Column("output_truncated", Boolean),
+    Column("output_type", Text, doc="json, text or empty"),
+    Column("output_raw_size", BigInteger, doc="In bytes"),
+    Column("result_position", Integer, doc="The result's place among the session's messages"),
+    Column("start_time", UtcTime),
+    Column("end_time", UtcTime),
+    Column("latency_ms", BigInteger),
+    Column("status", Text, doc="success, error, timeout, or pending if there is no result"),
+    Column("raised", Boolean, doc="The tool is known to have failed, whatever its result says"),
+    Column("error_code", Text),
+    Column("error_message", Text),
+    Column("writes", Boolean, doc="As the tool itself declared"),
+    Column("reasoning_summary", Text, doc="What the model said or thought as it made the call"),
+)
+
+decision_snapshot = Table(
+    "decision_snapshot",
+    metadata,
+    Column("session_id", Text, primary_key=True),
+    Column("step_no", Integer, primary_key=True, autoincrement=False, doc="From 0"),
+    Column("snapshot_id", Text, doc="`session_id#step_no`"),
+    Column("call_id", Text, doc="The first call that it caused"),
+    Column("call_order", Integer, doc="That call's order"),
+    Column("position", Integer, doc="The output's place among the session's messages"),
+    Column("context", JsonText, doc="Ranges of `content_hashes` that it saw. Null: all before `position`"),
+    Column("prompt_snapshot", Text, doc="A short form of the context. The prompt stands where it is new"),
+    Column("model_output", Text, doc="A short form of the output"),
+    Column("reasoning", Text),
+    Column("reasoning_type", Text, doc="reasoning, thought (text beside a call), action or answer"),
+    Column("agent", Text),
+    Column("model_name", Text),
+    Column("tools_hash", Text),
+    Column("temperature", Float),
+    Column("params", JsonText, doc="All sampling settings"),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("finish_reason", Text),
+    Column("decision_time", UtcTime),
+    Column("latency_ms", BigInteger),
+)
+
+regression_result = Table(
+    "regression_result",
+    metadata,
+    Column("regression_id", Text, primary_key=True),
+    Column("session_id", Text, primary_key=True),
+    Column("replay_id", Text, doc="The session that holds the target's replay"),
+    Column("base_version", Text),
+    Column("target_version", Text),
+    Column("tool_sequence_same", Boolean),
+    Column("param_match_ratio", Float, doc="Null if neither side made a call"),
+    Column("final_answer_bleu", Float, doc="Null if neither side replied"),
+    Column("verdict", Text, nullable=False, doc="pass, warning, fail or error"),
+    Column("fail_type", Text, doc="The code of the worst finding"),
+    Column("expected_desc", Text, doc="What the reference did there"),
+    Column("evidence_summary", Text, doc="The worst finding's sentence"),
+    Column("judge_basis", Text, doc="The policy and the draws behind the verdict"),
+    Column("diff_detail", JsonText, doc="Every finding and count"),
+    Column("executor", Text, doc="The release of Rehearing that judged"),
+    Column("reg_date", UtcTime, nullable=False),
+    Index("result_by_session", "session_id", "reg_date"),
+)
+
+regression_run = Table(
+    "regression_run",
+    metadata,
+    Column("regression_id", Text, primary_key=True, doc="One target of one run"),
+    Column("run_id", Text, nullable=False),
+    Column("target_version", Text, nullable=False),
+    Column("started_at", UtcTime, nullable=False),
+    Column("finished_at", UtcTime),
+    Column("outcome", Text, doc="ok, regressed or inconclusive. Null until it has finished"),
+    Column("plan", JsonText, nullable=False, doc="The sample, its seed, and the versions"),
+    Column("summary", JsonText),
+    Index("run_by_time", "started_at"),
+    Index("run_by_id", "run_id"),
+)
+
+replay_log = Table(
+    "replay_log",
+    metadata,
+    Column("regression_id", Text, primary_key=True),
+    Column("session_id", Text, primary_key=True),
+    Column("stage", Text, primary_key=True, doc="reference, first, or a round of fresh draws"),
+    Column("version_key", Text, nullable=False, doc="A hash of all that identifies the version asked"),
+    Column("replay_id", Text, doc="The session that holds the replies"),
+    Column("requests", Integer, nullable=False),
+    Column("detail", JsonText, nullable=False, doc="What each draw showed"),
+    Column("logged_at", UtcTime, nullable=False),
+    Index("log_by_version", "session_id", "version_key"),
+)

@@ -1,0 +1,1 @@
+"""The judge: what differs, and whether it matters. Pure: no SQL, HTTP or HTML."""
