@@ -1,0 +1,1 @@
+"""Fixtures that describe the product: sessions, model servers and commands."""
