@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 
-from rehearing_cli import project_path
+from rehearing_cli import prefect_server, project_path
 from tests.postgres import running_postgres
 
 pytest_plugins = ["tests.fixtures"]
@@ -63,3 +63,11 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'evidence.db'}"
     return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture(scope="session")
+def prefect_api():
+    """The URL of one server, which flows in this process and commands started from it will use."""
+    with prefect_server.prefect_api() as ready:
+        ready()
+        yield os.environ["PREFECT_API_URL"]
