@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 from subprocess import PIPE
 
 import httpx
@@ -75,6 +76,18 @@ def dead_url():
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
 
 
+@pytest.fixture
+def used_home(tmp_path, prefect_api):
+    """A home with a migrated database and no runs, which spares a test the slow first start."""
+    with (
+        closing(sqlite3.connect(Path(os.environ["PREFECT_HOME"], "prefect.db"))) as source,
+        closing(sqlite3.connect(tmp_path / "prefect.db")) as copy,
+    ):
+        source.backup(copy)
+        copy.executescript("DELETE FROM flow_run; DELETE FROM task_run")
+    return tmp_path
+
+
 def test_two_first_runs_at_once_record_everything_in_silence_whatever_surrounds_them(tmp_path, dead_url):
     for name in ("tasks", "flows", "uvicorn"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the user\\'s module was imported')")
@@ -88,19 +101,19 @@ def test_two_first_runs_at_once_record_everything_in_silence_whatever_surrounds_
     assert stored(home, "SELECT key FROM artifact") == [("summary",)] * 2
 
 
-def test_ctrl_c_leaves_the_server_time_to_record_the_end(tmp_path):
-    run = start(tmp_path, tmp_path, "wait")
+def test_ctrl_c_leaves_the_server_time_to_record_the_end(used_home):
+    run = start(used_home, used_home, "wait")
     assert run.stdout.readline()
     os.killpg(run.pid, signal.SIGINT)
     run.wait(timeout=60)
 
-    assert stored(tmp_path, "SELECT state_type FROM flow_run") == [("CRASHED",)]
-    assert stored(tmp_path, "SELECT state_type FROM task_run") == [("COMPLETED",)] * 20
+    assert stored(used_home, "SELECT state_type FROM flow_run") == [("CRASHED",)]
+    assert stored(used_home, "SELECT state_type FROM task_run") == [("COMPLETED",)] * 20
     finish(run)
 
 
-def test_the_server_dies_with_a_killed_parent(tmp_path):
-    with start(tmp_path, tmp_path, "wait") as run:
+def test_the_server_dies_with_a_killed_parent(used_home):
+    with start(used_home, used_home, "wait") as run:
         port = httpx.URL(run.stdout.readline().strip()).port
         run.kill()
     for _ in range(600):
