@@ -56,7 +56,7 @@ def test_users_find_their_own_tasks_and_the_command_finds_ours(checkout, tmp_pat
     code = f"""
 import site, sys
 from importlib.util import find_spec
-sys.path.append({sysconfig.get_path("purelib")!r})
+sys.path += [{str(site)!r}, {sysconfig.get_path("purelib")!r}]
 site.addsitedir({str(site)!r})
 from rehearing_cli import project_path
 print(*find_spec("tasks").submodule_search_locations)
