@@ -1,0 +1,65 @@
+"""Remake the example's recordings from a live model server."""
+
+import argparse
+import json
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+from agent import TEMPERATURE, converse
+from openai import OpenAI
+from shop import TOOLS
+
+from rehearing_cli.recorded_model import serve
+
+HERE = Path(__file__).parent
+MODEL = "smol:1.7b-q8"
+PROMPT_VERSION = "v1"
+
+
+def record_sessions(url: str) -> None:
+    """Run the agent on every conversation, and write what happened to sessions.jsonl."""
+    client = OpenAI(base_url=url, api_key="unused")
+    prompt = (HERE / "prompts" / f"{PROMPT_VERSION}.md").read_text(encoding="utf-8")
+    lines = []
+    for line in (HERE / "conversations.jsonl").read_text(encoding="utf-8").splitlines():
+        session = json.loads(line)
+        turns = session.pop("turns")
+        session |= {
+            "model": MODEL,
+            "prompt_version": PROMPT_VERSION,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "temperature": TEMPERATURE,
+            "tools": TOOLS,
+            "messages": converse(client, MODEL, prompt, turns),
+        }
+        lines.append(json.dumps(session, ensure_ascii=False) + "\n")
+        print(f"Recorded {session['id']}", flush=True)
+    (HERE / "sessions.jsonl").write_text("".join(lines), encoding="utf-8")
+
+
+def record_replies(url: str) -> None:
+    """Run the demo's regression against the live server, and write its replies to replies.jsonl."""
+    from rehearing_cli.demo import rehearse
+
+    with serve(HERE / "replies.jsonl", upstream=url) as base_url, tempfile.TemporaryDirectory() as folder:
+        status = rehearse(base_url, Path(folder))
+        if status != 1:
+            # Leaving by an exception keeps the earlier replies.jsonl.
+            raise SystemExit(f"The run ended with status {status}, not 1 (regressed). No replies were saved.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "url", help=f"base URL of a server that has {MODEL}, such as http://localhost:11434/v1"
+    )
+    parser.add_argument("--replies-only", action="store_true", help="keep sessions.jsonl as it is")
+    arguments = parser.parse_args()
+    if not arguments.replies_only:
+        record_sessions(arguments.url)
+    record_replies(arguments.url)
+
+
+if __name__ == "__main__":
+    main()
