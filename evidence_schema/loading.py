@@ -91,7 +91,7 @@ def _session(head: sa.Row[Any], decisions: list[Any], calls: list[Any], values: 
         ],
         calls=[
             ToolCall(
-                step=row.step_no,
+                step=row.step_no - 1,
                 result=row.result_position,
                 time=row.start_time,
                 **{name: getattr(row, name) for name in _CALL},

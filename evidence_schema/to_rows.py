@@ -106,9 +106,9 @@ def _call_row(session: Session, order: int) -> Row:
     timed = call.time and call.latency_ms is not None
     return {
         "session_id": session.id,
-        "call_order": order,
-        "call_id": f"{session.id}:{order}",
-        "step_no": call.step,
+        "call_order": order + 1,
+        "call_id": f"{session.id}:{order + 1}",
+        "step_no": call.step + 1,
         "slot": call.slot,
         "tool_name": storable(made["function"]["name"]),
         "input_params": storable(arguments_of(made)),
@@ -130,7 +130,7 @@ def _call_row(session: Session, order: int) -> Row:
 
 
 def _decision_rows(session: Session, rows: Rows, hashes: list[str | None]) -> list[Row]:
-    first_calls = {call.step: order for order, call in reversed(list(enumerate(session.calls)))}
+    first_calls = {call.step: order for order, call in reversed(list(enumerate(session.calls, 1)))}
     places = {key: place for place, key in reversed(list(enumerate(hashes)))}
 
     def ranges(context: list[Message]) -> list[list[int]]:
@@ -157,8 +157,8 @@ def _decision_rows(session: Session, rows: Rows, hashes: list[str | None]) -> li
         made.append(
             {
                 "session_id": session.id,
-                "step_no": step,
-                "snapshot_id": f"{session.id}#{step}",
+                "step_no": step + 1,
+                "snapshot_id": f"{session.id}#{step + 1}",
                 "call_id": None if order is None else f"{session.id}:{order}",
                 "call_order": order,
                 "position": decision.position,

@@ -1,1 +1,29 @@
 """Replay what a tool-calling agent did against a new version, and learn what breaks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rehearing.errors import UserError
+    from rehearing.judge.compare import Comparison, compare
+    from rehearing.judge.findings import Finding
+    from rehearing.judge.rules import Rules
+
+__version__ = "0.1.0"
+__all__ = ["Comparison", "Finding", "Rules", "UserError", "compare"]
+
+# An agent imports this package at start-up, so nothing is loaded until it is used.
+_HOMES = {
+    "Comparison": "judge.compare",
+    "Finding": "judge.findings",
+    "Rules": "judge.rules",
+    "UserError": "errors",
+    "compare": "judge.compare",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rehearing' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"rehearing.{_HOMES[name]}"), name)
+    return value

@@ -1,0 +1,154 @@
+"""Comparing two finished conversations, whose turns need not line up."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from evidence_schema.messages import Message, Tool, text_of
+from evidence_schema.records import ToolCall
+from rehearing.conversation import check_messages, checked_tools, paired_calls
+from rehearing.errors import UserError
+from rehearing.judge import answers, calls
+from rehearing.judge.context import Context
+from rehearing.judge.findings import Finding, Verdict, verdict_of, worst_first
+from rehearing.judge.rules import Policy, Rules
+from rehearing.judge.scores import Scores, score, strict_findings
+from rehearing.judge.steps import Call, Step, calls_in, last_reply, to_steps
+from rehearing.judge.toolbox import Toolbox
+
+_LOOP = 3  # so many more of one call than the baseline made
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Comparison(Scores):
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    messages: Sequence[Message]
+    toolbox: Toolbox
+    steps: list[Step]
+
+    @classmethod
+    def of(cls, messages: Sequence[Message], records: Sequence[ToolCall], toolbox: Toolbox) -> "Side":
+        return cls(messages, toolbox, to_steps(messages, records, toolbox))
+
+    def context(self, number: int) -> Context:
+        return Context(self.messages[: self.steps[number - 1].position], self.toolbox.tools)
+
+
+def compare(
+    baseline_messages: Sequence[Message],
+    target_messages: Sequence[Message],
+    tools: Sequence[Tool] | None = None,
+    reads: Sequence[str] = (),
+    writes: Sequence[str] = (),
+    policy: Policy = "default",
+    *,
+    rules: Rules | None = None,
+) -> Comparison:
+    """Judge the target's conversation against the baseline's. Both are OpenAI chat messages.
+
+    `reads` and `writes` name tools, or patterns such as `get_*`; other tools are guessed.
+    `rules` takes their place where arguments or refusals need rules too.
+    """
+    if policy not in get_args(Policy):
+        raise UserError(f"The policy {policy!r} is unknown; use 'default' or 'strict'.")
+    rules = rules or Rules(reads=_names(reads), writes=_names(writes))
+    toolbox = Toolbox(rules, checked_tools(list(tools)) if tools else None)
+    sides = []
+    for given in (baseline_messages, target_messages):
+        # An agent's history often holds the SDK's own message objects.
+        messages = [m.model_dump(exclude_none=True) if hasattr(m, "model_dump") else m for m in given]
+        check_messages(messages)
+        sides.append(Side.of(messages, paired_calls(messages), toolbox))
+    return compare_sides(sides[0], sides[1], policy)
+
+
+def compare_sides(baseline: Side, target: Side, policy: Policy, went_wrong: bool = False) -> Comparison:
+    scores = score(baseline.steps, target.steps, target.toolbox)
+    if policy == "strict":
+        findings = strict_findings(baseline.steps, target.steps, scores)
+    else:
+        findings = [*_call_findings(baseline, target, went_wrong), *_reply_findings(baseline, target)]
+    return Comparison(
+        verdict=verdict_of(findings),
+        findings=worst_first(findings),
+        tool_sequence_same=scores.tool_sequence_same,
+        param_match_ratio=scores.param_match_ratio,
+        final_answer_bleu=scores.final_answer_bleu,
+    )
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _call_findings(baseline: Side, target: Side, went_wrong: bool) -> Iterator[Finding]:
+    toolbox = target.toolbox
+    was, now = calls_in(baseline.steps), calls_in(target.steps)
+    left = dict.fromkeys(was)
+    extra = []
+    for call in now:
+        # A write that was refused on one side and worked on the other is not the same write.
+        alike = (other for other in left if not call.writes or other.refused == call.refused)
+        if match := calls.same_call(call, alike, toolbox):
+            del left[match[0]]
+            broken = calls.invalid(call, match[0], toolbox, baseline.toolbox)
+            yield from [broken] if broken else calls.slight_findings(*match)
+        else:
+            extra.append(call)
+    repeats: dict[tuple[str, str], int] = {}
+    # Calls of the same tool pair up first, so that another tool cannot take their counterpart.
+    names = {call.name for call in left}
+    for call in sorted(extra, key=lambda call: call.name not in names):
+        spare = [other for other in left if not other.writes or other.refused == call.refused]
+        expected = calls.counterpart(call, spare, toolbox)
+        repeats[call.name, call.raw] = times = repeats.get((call.name, call.raw), 0) + 1
+        if broken := calls.invalid(call, expected, toolbox, baseline.toolbox):
+            yield broken
+        elif call.writes and call.refused:
+            expected = None
+            yield calls.tried_in_vain(call)
+        elif times == _LOOP and not call.writes:
+            yield calls.detour(call)
+        elif times == 1 or call.writes:
+            yield from calls.Scope(toolbox, target.context(call.step), went_wrong).unmatched(call, expected)
+        if expected:
+            del left[expected]
+    yield from _left_out(list(left), not now, calls.Scope(toolbox, Context(()), went_wrong))
+
+
+def _left_out(left: list[Call], no_tool_used: bool, scope: calls.Scope) -> Iterator[Finding]:
+    for call in left:
+        if call.takes_effect:
+            yield scope.dropped(call)
+        elif no_tool_used and not call.writes and not calls.gives_nothing(call):
+            no_tool_used = False
+            yield calls.left_out("lookup_skipped", call)
+        else:
+            spared = call.refused or calls.gives_nothing(call)
+            yield calls.left_out("call_spared" if spared else "read_dropped", call)
+
+
+def _reply_findings(baseline: Side, target: Side) -> Iterator[Finding]:
+    """Replies are paired turn by turn where the user said the same things, else only the last ones."""
+    asked = [[text_of(m) for m in side.messages if m["role"] == "user"] for side in (baseline, target)]
+    final, last = last_reply(baseline.steps), last_reply(target.steps)
+    by_turn = {step.turn: step for step in baseline.steps if not step.calls} if asked[0] == asked[1] else {}
+    tools = list({call.name for call in calls_in(baseline.steps)})
+    made: list[Call] = []
+    for step in target.steps:
+        made = [call for call in made if call.turn == step.turn] + step.calls
+        if step.calls:
+            continue
+        expected = by_turn.get(step.turn) or (final if step is last and not by_turn else None)
+        if unparsed := answers.unparsed_call(expected, step, tools):
+            yield unparsed
+            continue
+        yield from answers.false_success(expected, step, made)
+        ends_turn = step is last or target.steps[step.number].turn != step.turn
+        if expected and ends_turn:
+            yield from answers.answer_findings(expected, step, target.context(step.number))

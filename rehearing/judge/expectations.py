@@ -1,0 +1,89 @@
+"""Checking a conversation against what its scene expects."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from rehearing.judge.findings import Finding, finding, shown
+from rehearing.judge.rules import Expectations, Scene
+from rehearing.judge.steps import Call, Step, calls_in, last_reply
+
+
+class Usage(NamedTuple):
+    """Totals over a session's decisions. None is unknown."""
+
+    tokens: int | None = None
+    latency_ms: int | None = None
+
+
+def unmet(scene: Scene, steps: Sequence[Step], reference: Sequence[Step]) -> Iterator[Finding]:
+    """Each finding is placed where it is decided: at the offending step, or where the reference met it."""
+    for code, expectations in (("expectation_broken", scene.hard), ("expectation_missed", scene.soft)):
+        for name, wanted, sentence, step in _unmet(expectations, steps, reference) if steps else ():
+            yield finding(
+                code,
+                sentence,
+                turn=step.turn,
+                step=step.number,
+                argument=name,
+                baseline=f"{name} = {shown(wanted)}",
+                target=", ".join(map(str, step.calls)) or shown(step.text) if step in steps else None,
+            )
+
+
+def over_budget(scene: Scene, calls: int, usage: Usage) -> Iterator[Finding]:
+    """A budget is a warning, hard or soft: time and tokens depend on the server too."""
+    for name, used in (
+        ("max_calls", calls),
+        ("max_tokens", usage.tokens),
+        ("max_latency_ms", usage.latency_ms),
+    ):
+        limits = [
+            limit for limit in (getattr(scene.hard, name), getattr(scene.soft, name)) if limit is not None
+        ]
+        if limits and used is not None and used > min(limits):
+            sentence = f"the session takes {used:,}, over its budget {name} = {min(limits):,}."
+            yield finding("over_budget", sentence, argument=name, baseline=str(min(limits)), target=str(used))
+
+
+def _unmet(
+    expected: Expectations, steps: Sequence[Step], reference: Sequence[Step]
+) -> Iterator[tuple[str, object, str, Step]]:
+    def calling(among: Sequence[Step], pattern: str) -> Step | None:
+        return next((step for step in among if any(_is(call, pattern) for call in step.calls)), None)
+
+    for tool in expected.must_call:
+        if not calling(steps, tool):
+            yield (
+                "must_call",
+                tool,
+                f"{tool} must be called, and is not.",
+                calling(reference, tool) or steps[-1],
+            )
+    for tool in expected.must_not_call:
+        if step := calling(steps, tool):
+            yield "must_not_call", tool, f"{tool} must not be called, and is.", step
+    made = iter(calls_in(steps))
+    for tool in expected.order:
+        if not any(_is(call, tool) for call in made):
+            names = " → ".join(call.name for call in calls_in(steps)) or "no call"
+            sentence = f"the order {' → '.join(expected.order)} is expected; the agent makes {names}."
+            yield (
+                "order",
+                expected.order,
+                sentence,
+                calling(steps, tool) or calling(reference, tool) or steps[-1],
+            )
+            break
+    reply = last_reply(steps)
+    text = reply.text.casefold() if reply else ""
+    for part in expected.reply_contains:
+        if part.casefold() not in text:
+            yield "reply_contains", part, f"the final reply lacks {shown(part)}.", reply or steps[-1]
+    for part in expected.reply_excludes:
+        if reply and part.casefold() in text:
+            yield "reply_excludes", part, f"the final reply holds {shown(part)}.", reply
+
+
+def _is(call: Call, pattern: str) -> bool:
+    return fnmatchcase(call.name, pattern)

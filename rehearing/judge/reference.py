@@ -1,0 +1,118 @@
+"""What a replay is judged against: the recording, or the baseline's own replay of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from evidence_schema.messages import Message, Tool, calls_of, text_of
+from evidence_schema.records import Session
+from rehearing.judge.rules import Rules
+from rehearing.judge.steps import Call, Step, calls_in, to_steps
+from rehearing.judge.toolbox import Toolbox
+
+NOT_AVAILABLE = "[not available: this call is not in the recording, and replay runs no tool]"
+
+
+@dataclass(slots=True, eq=False)
+class Point:
+    """A decision to compare. Its history is that of recorded decision `base`, and then `tail`."""
+
+    step: Step
+    base: int
+    tail: list[Message] = field(default_factory=list)
+    end: int = 0  # where its stretch ends: one agent's decisions, up to a reply or the turn's end
+
+
+class Reference:
+    """`branches` cuts a `replay` into its parts: the recorded decision that each began at, and its length."""
+
+    def __init__(
+        self,
+        recording: Session,
+        rules: Rules,
+        replay: Session | None = None,
+        branches: Sequence[tuple[int, int]] = (),
+    ) -> None:
+        self.recording = recording
+        self.rules = rules
+        self.is_recording = replay is None
+        # The label is about what was recorded, not about what the baseline does today.
+        self.went_wrong = recording.success is False and replay is None
+        known = {id(tool): tool for decision in recording.decisions for tool in decision.tools or ()}
+        self._declared = declarations(recording)
+        self.toolbox = Toolbox(rules, list(known.values()) or None, self._declared)
+        self.recorded = to_steps(recording.messages, recording.calls, self.toolbox)
+        self.recorded_calls = calls_in(self.recorded)
+        self.points = self._from_replay(replay, branches) if replay else self._from_recording()
+        self.steps = [point.step for point in self.points]
+
+    def toolbox_with(self, tools: Sequence[Tool] | None) -> Toolbox:
+        return Toolbox(self.rules, tools, self._declared)
+
+    def history(self, index: int) -> list[Message]:
+        point = self.points[index]
+        return self.recording.context(point.base) + point.tail
+
+    def can_ask(self, index: int) -> bool:
+        """A greeting that opens the conversation was not a model's answer to anything."""
+        step = self.points[index].step
+        if step.number > 1:
+            return True
+        history = self.history(index)
+        return bool(history and step.calls) or any(message["role"] == "user" for message in history)
+
+    def follows(self, index: int) -> bool:
+        """Whether this decision's history is the last one's with only calls and results added."""
+        point, before = self.points[index], self.points[index - 1]
+        if point.base == before.base:
+            return True
+        now, was = self.recording.decisions[point.base], self.recording.decisions[before.base]
+        added = 1 + len(before.step.calls)
+        if now.tools != was.tools or now.params != was.params:
+            return False
+        if now.context is None and was.context is None:
+            return now.position == was.position + added
+        return self.history(index)[:-added] == self.history(index - 1)
+
+    def _from_recording(self) -> list[Point]:
+        points = [Point(step, index) for index, step in enumerate(self.recorded)]
+        decisions = self.recording.decisions
+        for index in reversed(range(len(points))):
+            step, following = points[index].step, index + 1
+            goes_on = (
+                step.calls
+                and following < len(points)
+                and points[following].step.turn == step.turn
+                and decisions[following].agent == decisions[index].agent
+            )
+            points[index].end = points[following].end if goes_on else following
+        return points
+
+    def _from_replay(self, replay: Session, branches: Sequence[tuple[int, int]]) -> list[Point]:
+        steps = iter(to_steps(replay.messages, replay.calls, self.toolbox))
+        points: list[Point] = []
+        for base, length in branches:
+            end = len(points) + length
+            first = None
+            for offset in range(length):
+                step = next(steps)
+                first = step.position if first is None else first
+                step.turn = self.recorded[base].turn
+                step.number = min(base + offset + 1, len(self.recorded))
+                for call in step.calls:
+                    call.turn, call.step = step.turn, step.number
+                points.append(Point(step, base, replay.messages[first : step.position], end))
+        return points
+
+
+def was_not_available(call: Call) -> bool:
+    return call.result is not None and text_of(call.result) == NOT_AVAILABLE
+
+
+def declarations(session: Session) -> dict[str, bool]:
+    return {
+        calls_of(session.messages[session.decisions[call.step].position])[call.slot]["function"][
+            "name"
+        ]: call.writes
+        for call in session.calls
+        if call.writes is not None
+    }
