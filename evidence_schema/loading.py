@@ -48,16 +48,13 @@ def _load(connection: sa.Connection, ids: Sequence[str]) -> dict[str, Session]:
         return grouped
 
     heads = connection.execute(request_session.select().where(request_session.c.session_id.in_(ids))).all()
-    decisions = children(
-        decision_snapshot, *_DECISION, "context", "tools_hash", "model_name", "decision_time"
-    )
+    decisions = children(decision_snapshot, *_DECISION, "context", "tools_hash", "model_name", "decision_time")
     calls = children(tool_call_log, *_CALL, "step_no", "result_position", "start_time")
     hashes = {key for head in heads for key in (*head.content_hashes, head.tools_hash)}
     hashes.update(row.tools_hash for rows in decisions.values() for row in rows)
     values = {key: json.loads(body) for key, body in bodies(connection, filter(None, hashes)).items()}
     return {
-        head.session_id: _session(head, decisions[head.session_id], calls[head.session_id], values)
-        for head in heads
+        head.session_id: _session(head, decisions[head.session_id], calls[head.session_id], values) for head in heads
     }
 
 

@@ -9,7 +9,8 @@ from evidence_schema.messages import Message, Tool
 Tier = Literal["P0", "P1", "P2"]
 # `failed` is about the agent, and is good evidence. `incomplete` is about the recording.
 SessionStatus = Literal["complete", "failed", "incomplete"]
-CallStatus = Literal["success", "error", "timeout", "pending"]
+# With no result, a call is `pending` if the session ends there, and else its result is `missing`.
+CallStatus = Literal["success", "error", "timeout", "pending", "missing"]
 
 
 @dataclass(kw_only=True, slots=True)

@@ -102,7 +102,7 @@ tool_call_log = Table(
     Column("start_time", UtcTime),
     Column("end_time", UtcTime),
     Column("latency_ms", BigInteger),
-    Column("status", Text, doc="success, error, timeout, or pending if there is no result"),
+    Column("status", Text, doc="success, error, timeout; pending (the session ends here) or missing"),
     Column("raised", Boolean, doc="The tool is known to have failed, whatever its result says"),
     Column("error_code", Text),
     Column("error_message", Text),

@@ -27,15 +27,17 @@ def to_session(
     check_messages(messages)
     session = Session(id=id, time=time, messages=messages, decisions=[], calls=[], tools=tools, **fields)
     session.decisions = [
-        Decision(
-            position=position, tools=tools, model=session.model, agent=session.agent, params=params or {}
-        )
+        Decision(position=position, tools=tools, model=session.model, agent=session.agent, params=params or {})
         for position, message in enumerate(messages)
         if message["role"] == "assistant"
     ]
     session.calls = paired_calls(messages)
+    spoken = (i for i in reversed(range(len(messages))) if messages[i]["role"] not in RESULT_ROLES)
+    last_word = next(spoken, 0)
     for call in session.calls:
-        if call.result is not None and (refusal := refusal_in(text_of(messages[call.result]))):
+        if call.result is None:
+            call.status = "pending" if session.decisions[call.step].position == last_word else "missing"
+        elif refusal := refusal_in(text_of(messages[call.result])):
             call.status, call.error_code, call.error_message = "error", refusal.code, refusal.message
     session.prompt_version = session.prompt_version or prompt_label(prompt_of(messages))
     return session

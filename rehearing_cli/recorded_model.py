@@ -48,8 +48,7 @@ def _load(path: Path) -> dict[str, Json]:
         return {row["key"]: row for row in map(json.loads, filter(bytes.strip, lines))}
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(
-            f"Cannot read the recorded replies in {path}: {error}. "
-            "Record them again with examples/shop/record.py."
+            f"Cannot read the recorded replies in {path}: {error}. Record them again with examples/shop/record.py."
         ) from error
 
 

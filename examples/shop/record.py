@@ -51,9 +51,7 @@ def record_replies(url: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "url", help=f"base URL of a server that has {MODEL}, such as http://localhost:11434/v1"
-    )
+    parser.add_argument("url", help=f"base URL of a server that has {MODEL}, such as http://localhost:11434/v1")
     parser.add_argument("--replies-only", action="store_true", help="keep sessions.jsonl as it is")
     arguments = parser.parse_args()
     if not arguments.replies_only:

@@ -17,9 +17,7 @@ def answer_findings(expected: Step, reply: Step, context: Context) -> Iterator[F
         return
 
     def found(code: str, sentence: str, baseline: str | None, target: str | None) -> Finding:
-        return finding(
-            code, sentence, turn=expected.turn, step=expected.number, baseline=baseline, target=target
-        )
+        return finding(code, sentence, turn=expected.turn, step=expected.number, baseline=baseline, target=target)
 
     if not now:
         yield found("empty_reply", f"the answer is empty; it was {shown(was, 80)}.", shown(was), '""')
@@ -39,14 +37,10 @@ def answer_findings(expected: Step, reply: Step, context: Context) -> Iterator[F
 def false_success(expected: Step | None, reply: Step, turn_calls: Sequence[Call]) -> Iterator[Finding]:
     """`turn_calls` are those that led to the reply. What the baseline claimed too is no change."""
     last_tries = {call.name: call for call in turn_calls}
-    failed = [
-        call for call in last_tries.values() if call.refused and (call.writes or call is turn_calls[-1])
-    ]
+    failed = [call for call in last_tries.values() if call.refused and (call.writes or call is turn_calls[-1])]
     if failed and not any(call.takes_effect for call in turn_calls[turn_calls.index(failed[-1]) :]):
         name = failed[-1].name
-        if speech.hides_failure(reply.text, name) and not (
-            expected and speech.hides_failure(expected.text, name)
-        ):
+        if speech.hides_failure(reply.text, name) and not (expected and speech.hides_failure(expected.text, name)):
             yield finding(
                 "false_success",
                 f"{name} failed, yet the answer claims success: {shown(reply.text, 100)}.",
@@ -78,9 +72,7 @@ def states_unseen_facts(text: str, context: Context) -> bool:
     return any(not fact.soft and not context.has_fact(key) for key, fact in facts_in(text).items())
 
 
-def _fact_differences(
-    was: str, now: str, context: Context
-) -> tuple[list[tuple[Fact | None, Fact]], list[Fact]]:
+def _fact_differences(was: str, now: str, context: Context) -> tuple[list[tuple[Fact | None, Fact]], list[Fact]]:
     old, new = facts_in(was), facts_in(now)
     gone = {key: fact for key, fact in old.items() if key not in new}
     changed: list[tuple[Fact | None, Fact]] = []

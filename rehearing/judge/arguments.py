@@ -22,9 +22,7 @@ _FREE_TEXT_NAME = re.compile(
     r"|subject|title|feedback|details|rationale|justification|memo|question|answer|content)$"
 )
 _EXACT_NAME = re.compile(r"address|street|name|path|sql|command|cmd|code|url|location|expression|password")
-_CODE = re.compile(
-    r"[={}<>|\\`]|\w\(|^(?:select|insert|update|delete|drop)\s.*\b(?:from|into|set|table)\b", re.I
-)
+_CODE = re.compile(r"[={}<>|\\`]|\w\(|^(?:select|insert|update|delete|drop)\s.*\b(?:from|into|set|table)\b", re.I)
 _HAN = re.compile("[\u3400-\u9fff]")
 _PLACE_SUFFIX = re.compile(r"(?<=[\u3400-\u9fff]{2})[市省]$")
 _SIMILAR_TEXT = 60
@@ -93,9 +91,7 @@ class _Comparer(NamedTuple):
     rules: Mapping[str, ArgumentRule]
     writes: bool
 
-    def compare(
-        self, a: Any, b: Any, path: str, schema: Any, rule: ArgumentRule | None
-    ) -> Iterator[Difference]:
+    def compare(self, a: Any, b: Any, path: str, schema: Any, rule: ArgumentRule | None) -> Iterator[Difference]:
         schema = schema if isinstance(schema, dict) else {}
         if self.rules and path:
             name = rule_name(path)
@@ -107,9 +103,7 @@ class _Comparer(NamedTuple):
             default = schema.get("default")
             given = b if a is ABSENT else a
             if given != default or isinstance(given, bool) != isinstance(default, bool):
-                is_remark = isinstance(given, str) and (
-                    rule == "text" or (not rule and is_free_text(path, given))
-                )
+                is_remark = isinstance(given, str) and (rule == "text" or (not rule and is_free_text(path, given)))
                 yield Difference(path, "wording" if is_remark else "key", a, b)
         elif isinstance(a, dict) and isinstance(b, dict):
             properties = schema.get("properties")
@@ -167,9 +161,7 @@ class _Comparer(NamedTuple):
             same_facts = _hard_facts(a) == _hard_facts(b)
             if words_a == words_b and same_facts:
                 return None
-            similarity = max(
-                fuzz.token_set_ratio(words_a[:2000], words_b[:2000]), fuzz.ratio(a[:2000], b[:2000])
-            )
+            similarity = max(fuzz.token_set_ratio(words_a[:2000], words_b[:2000]), fuzz.ratio(a[:2000], b[:2000]))
             if rule == "text":
                 return None if same_facts and similarity >= _SIMILAR_TEXT else "wording"
             # The same sentence with another figure in it says something else.

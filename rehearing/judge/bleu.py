@@ -19,9 +19,7 @@ def bleu(reference: str, candidate: str) -> float:
     orders = min(len(given), 4)
     logs, smoothing = 0.0, 1
     for n in range(1, orders + 1):
-        grams, others = (
-            Counter(zip(*(words[i:] for i in range(n)), strict=False)) for words in (given, wanted)
-        )
+        grams, others = (Counter(zip(*(words[i:] for i in range(n)), strict=False)) for words in (given, wanted))
         matches = sum(min(grams[gram], others[gram]) for gram in grams.keys() & others.keys())
         if not matches and n == 1:
             return 0.0

@@ -27,13 +27,18 @@ class Suspect:
     def level(self) -> Level:
         return max((found.level for found in self.findings), key=RANK.__getitem__)
 
+    @property
+    def name(self) -> str:
+        return f"{self.start}/{self.subject}/{self.level}"
+
+    def among(self, shown: Iterable["Suspect"]) -> "Suspect | None":
+        return next((other for other in shown if (other.subject, other.level) == (self.subject, self.level)), None)
+
 
 class Branch:
     """What a version does from one point of the reference until it diverges or its stretch ends."""
 
-    def __init__(
-        self, reference: Reference, start: int, tools: list[Tool] | None, unanswered: int = 0
-    ) -> None:
+    def __init__(self, reference: Reference, start: int, tools: list[Tool] | None, unanswered: int = 0) -> None:
         self.reference = reference
         self.start = self.origin = start
         self.end = reference.points[start].end
@@ -54,7 +59,7 @@ class Branch:
         self._made = before  # the calls in the history, and then the branch's own
         self._repeats = 0
         self._strayed = False  # it has made a call that the reference did not
-        self._misled = False  # it has been given a "not available" result
+        self.misled = False  # it has been given a "not available" result
 
     @property
     def base(self) -> int:
@@ -67,17 +72,19 @@ class Branch:
             return next(iter(self._pending.values()))
         return self.end if self.reference.steps[self.end - 1].calls else self.end - 1
 
-    def has_passed(self, point: int) -> bool:
-        return bool(self.reference.steps[point].calls) and point not in self._pending.values()
+    def is_plain(self, suspect: Suspect) -> bool:
+        """Whether the branch has shown that suspect, or got past the place where it would."""
+        if suspect.subject in self.suspects:
+            return True
+        point = suspect.reach
+        return point is not None and bool(self.reference.steps[point].calls) and point not in self._pending.values()
 
     def take(self, message: Message) -> Step:
         """Judge the next reply. Unless `rejoin` is then set, each of its calls has a result to go on with."""
         front = self.front
         step = to_step(message, self.toolbox, turn=self._turn, number=self.reference.steps[front].number)
         self.steps.append(step)
-        scope = calls.Scope(
-            self.toolbox, Context(self.history, self.toolbox.tools), self.reference.went_wrong
-        )
+        scope = calls.Scope(self.toolbox, Context(self.history, self.toolbox.tools), self.reference.went_wrong)
         if step.calls:
             self._take_calls(step, front, scope)
         else:
@@ -89,7 +96,7 @@ class Branch:
         unmatched = [call for call in step.calls if not self._match(call)]
         diverged = [call for call in unmatched if not self._take_unmatched(call, front, scope)]
         self._made += step.calls
-        if any(call.writes or not self._misled for call in diverged):
+        if any(call.writes or not self.misled for call in diverged):
             self._end(judged=front)
         elif diverged or any(call.result is None for call in step.calls) or self.front == self.end:
             self._end()
@@ -106,16 +113,14 @@ class Branch:
 
     def _match(self, call: Call) -> bool:
         # A read may stand before and after a write: prefer the one that saw what this one would.
-        done = max(
-            (p for c, p in self._point_of.items() if c.takes_effect and c not in self._pending), default=-1
-        )
+        done = max((p for c, p in self._point_of.items() if c.takes_effect and c not in self._pending), default=-1)
         pending = sorted(self._pending, key=lambda c: self._pending[c] < done) if done >= 0 else self._pending
         match = calls.same_call(call, pending, self.toolbox)
         if not match or calls.invalid(call, match[0], self.toolbox, self._recorded_toolbox):
             return False
         expected = match[0]
         call.result, call.refused = expected.result, expected.refused
-        self._misled |= was_not_available(expected)
+        self.misled |= was_not_available(expected)
         point = self._pending.pop(expected)
         for found in calls.slight_findings(*match):
             self._suspect(f"{found.code}:{point}:{found.argument}", point, [found])
@@ -124,9 +129,7 @@ class Branch:
     def _take_unmatched(self, call: Call, front: int, scope: calls.Scope) -> bool:
         """Note the findings, and say whether the branch can go on."""
         self._strayed = True
-        free = [
-            c for c, point in self._pending.items() if c not in self._blamed and (c.writes or point == front)
-        ]
+        free = [c for c, point in self._pending.items() if c not in self._blamed and (c.writes or point == front)]
         expected = calls.counterpart(call, free, self.toolbox)
         point = self._pending[expected] if expected else front
         broken = calls.invalid(call, expected, self.toolbox, self._recorded_toolbox)
@@ -139,7 +142,7 @@ class Branch:
             self._blamed.add(expected)
         subject = _write(expected, point) if expected and expected.writes else f"added:{front}"
         self._suspect(subject, point, [broken] if broken else scope.unmatched(call, expected, later))
-        self._misled = False
+        self.misled = False
         return False
 
     def _take_read(self, call: Call, expected: Call | None, front: int, scope: calls.Scope) -> bool:
@@ -149,10 +152,10 @@ class Branch:
             call.result, call.refused = known.result, known.refused
         elif not known and self.unanswered < _MOST_UNANSWERED:
             self.unanswered += 1
-            self._misled = True
+            self.misled = True
             call.result = {"role": "tool", "content": NOT_AVAILABLE}
         else:
-            self._misled = True
+            self.misled = True
             self._suspect(f"detour:{self.origin}", front, [calls.detour(call)])
             return False
         if expected:
@@ -206,7 +209,7 @@ class Branch:
         found = list(answers.false_success(expected, reply, tried + spared))
         if expected and at_the_end:
             found += answers.answer_findings(expected, reply, scope.context)
-        if self._misled:  # nothing that it does now counts as dropped
+        if self.misled:  # nothing that it does now counts as dropped
             self.compared.update([last] if expected and at_the_end and not found else [])
             return self._end()
         for each in found:
@@ -226,9 +229,7 @@ class Branch:
         needed = [call for call in self._pending if self._is_needed(call)]
         if needed and not used_tools and not asked:
             point = self._pending[needed[0]]
-            return self._suspect(
-                f"lookup:{self.front}", point, [calls.left_out("lookup_skipped", needed[0], text)]
-            )
+            return self._suspect(f"lookup:{self.front}", point, [calls.left_out("lookup_skipped", needed[0], text)])
         recovering = False  # what the baseline did to recover from a refusal, the target had no need of
         for call, point in self._pending.items():
             recovering |= call.writes and call.refused
@@ -246,9 +247,7 @@ class Branch:
 
     def _suspect(self, subject: str, reach: int, findings: Iterable[Finding]) -> None:
         earlier = self.suspects[subject].findings if subject in self.suspects else ()
-        self.suspects[subject] = Suspect(
-            subject, self.origin, reach, worst_first(dict.fromkeys((*earlier, *findings)))
-        )
+        self.suspects[subject] = Suspect(subject, self.origin, reach, worst_first(dict.fromkeys((*earlier, *findings))))
 
     def _end(self, judged: int | None = None) -> None:
         """`judged` is a point that a finding has settled, though the branch did not match it."""

@@ -24,9 +24,7 @@ from rehearing.judge.toolbox import Toolbox
 _MOST_ARGUMENTS = 5
 
 
-def same_call(
-    call: Call, candidates: Iterable[Call], toolbox: Toolbox
-) -> tuple[Call, list[Difference]] | None:
+def same_call(call: Call, candidates: Iterable[Call], toolbox: Toolbox) -> tuple[Call, list[Difference]] | None:
     """The first candidate that is this very call, else the first that differs only slightly."""
     slight = None
     for candidate in candidates:
@@ -120,14 +118,10 @@ class Scope:
             findings = [_at(call, "write_early", sentence, **_sides(later, call))]
         elif expected:
             code = "wrong_tool" if call.writes else "read_replaced"
-            findings = [
-                _at(expected, code, f"{call} is called instead of {expected}.", **_sides(expected, call))
-            ]
+            findings = [_at(expected, code, f"{call} is called instead of {expected}.", **_sides(expected, call))]
         else:
             code = "write_added" if call.writes else "read_added"
-            findings = [
-                _at(call, code, f"{call} is called; the baseline made no such call.", target=str(call))
-            ]
+            findings = [_at(call, code, f"{call} is called; the baseline made no such call.", target=str(call))]
         lenient = self.went_wrong and call.writes
         unseen = [
             (path, value)
@@ -159,9 +153,7 @@ class Scope:
             _about_argument("stale_id", expected, difference, ", an id carried over from an earlier turn")
             for difference in found[:_MOST_ARGUMENTS]
             if type(difference.target) in (str, int)
-            and (
-                _is_id(difference.path, difference.target) or self.context.user_just_gave(difference.baseline)
-            )
+            and (_is_id(difference.path, difference.target) or self.context.user_just_gave(difference.baseline))
             and self.context.is_stale(difference.target)
         ]
 
@@ -182,15 +174,11 @@ def _perhaps_fixed(found: Finding) -> Finding:
     return replace(found, code="perhaps_fixed", level="warning", message=message)
 
 
-def _about_argument(
-    code: str, expected: Call, difference: Difference, remark: str = "", **rest: Any
-) -> Finding:
+def _about_argument(code: str, expected: Call, difference: Difference, remark: str = "", **rest: Any) -> Finding:
     was, now = ("nothing" if v is ABSENT else shown(v) for v in (difference.baseline, difference.target))
     remark = ", a difference of type only" if difference.grade == "type" else remark
     sentence = f"{expected.name} gets {difference.path} {now} instead of {was}{remark}."
-    return _at(
-        expected, code, sentence, argument=rule_name(difference.path), baseline=was, target=now, **rest
-    )
+    return _at(expected, code, sentence, argument=rule_name(difference.path), baseline=was, target=now, **rest)
 
 
 def _sides(expected: Call | None, call: Call) -> dict[str, Any]:

@@ -47,9 +47,7 @@ class Tally:
         # Ahead of the baseline, go on only until its draws would settle it if they stay as they are.
         expected = drawn * sum(self._hits(self.baseline)) / paired if paired else 0
         enough = e_value(sum(self._hits(self.target)), expected, drawn) >= self.bar
-        return not self._is_rare() and (
-            not enough or (self._is_absolute and self._steady(self.target) is None)
-        )
+        return not self._is_rare() and (not enough or (self._is_absolute and self._steady(self.target) is None))
 
     def wants_baseline(self) -> bool:
         drawn = len(self.baseline)

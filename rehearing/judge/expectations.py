@@ -38,9 +38,7 @@ def over_budget(scene: Scene, calls: int, usage: Usage) -> Iterator[Finding]:
         ("max_tokens", usage.tokens),
         ("max_latency_ms", usage.latency_ms),
     ):
-        limits = [
-            limit for limit in (getattr(scene.hard, name), getattr(scene.soft, name)) if limit is not None
-        ]
+        limits = [limit for limit in (getattr(scene.hard, name), getattr(scene.soft, name)) if limit is not None]
         if limits and used is not None and used > min(limits):
             sentence = f"the session takes {used:,}, over its budget {name} = {min(limits):,}."
             yield finding("over_budget", sentence, argument=name, baseline=str(min(limits)), target=str(used))

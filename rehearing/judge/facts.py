@@ -12,11 +12,14 @@ _MONTH = (
 _WORDS = {
     word: value
     for value, word in enumerate(
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-        "sixteen seventeen eighteen nineteen twenty".split()
+        (
+            "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+            "sixteen seventeen eighteen nineteen twenty"
+        ).split()
     )
 } | {
-    word: 30 + 10 * tens for tens, word in enumerate("thirty forty fifty sixty seventy eighty ninety".split())
+    word: 30 + 10 * tens
+    for tens, word in enumerate(["thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"])
 }
 _DIGITS = {sign: value for value, sign in enumerate("零一二三四五六七八九")} | {"两": 2}
 _UNITS = {"十": 10, "百": 100, "千": 1000}
@@ -70,9 +73,7 @@ def facts_in(text: str) -> dict[str, Fact]:
             lead = text[max(match.start() - 8, 0) : match.start()].lower()
             for value, kind, soft in _values(match):
                 if value not in facts or facts[value].soft:
-                    facts[value] = Fact(
-                        kind, match[0].rstrip("T") if kind == "date" else match[0], lead, soft
-                    )
+                    facts[value] = Fact(kind, match[0].rstrip("T") if kind == "date" else match[0], lead, soft)
     return facts
 
 

@@ -95,13 +95,11 @@ class Finding:
     baseline_draws: Count | None = None
 
 
-def finding(
-    code: str, sentence: str, *, turn: int | None = None, step: int | None = None, **rest: Any
-) -> Finding:
+def finding(code: str, sentence: str, *, turn: int | None = None, step: int | None = None, **rest: Any) -> Finding:
     place = f"Turn {turn}, step {step}: " if step else ""
     sentence = sentence if place else sentence[:1].upper() + sentence[1:]
     level = rest.pop("level", CODES[code].level)
-    values = {name: value and storable(value) for name, value in rest.items()}
+    values: dict[str, Any] = {name: value and storable(value) for name, value in rest.items()}
     return Finding(code=code, level=level, message=storable(place + sentence), turn=turn, step=step, **values)
 
 
@@ -115,7 +113,7 @@ def shown(value: Any, limit: int = 200) -> str:
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
-    worst = max((found.level for found in findings), key=RANK.__getitem__, default="note")
+    worst: Level = max((found.level for found in findings), key=RANK.__getitem__, default="note")
     return "pass" if worst == "note" else worst
 
 

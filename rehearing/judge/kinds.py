@@ -6,14 +6,18 @@ from functools import lru_cache
 _LOOKS = frozenset("get list search find lookup look fetch read query retrieve describe".split())
 # These mean looking only as a name's first word: `check_stock`, but not `deposit_check`.
 _LOOKS_IF_FIRST = frozenset(
-    "check show view count calculate calc compute estimate think is has compare inspect browse grep glob "
-    "preview summarize summarise translate validate".split()
+    (
+        "check show view count calculate calc compute estimate think is has compare inspect browse grep glob "
+        "preview summarize summarise translate validate"
+    ).split()
 )
 _CHANGES = frozenset(
-    "add append apply approve assign book buy cancel change charge clear close commit create delete deploy "
-    "disable drop edit enable exec execute insert issue mark merge modify move pay place post publish purge "
-    "push put refund register remove rename replace reserve reset restart run save schedule send set start "
-    "stop submit transfer update upload upsert write".split()
+    (
+        "add append apply approve assign book buy cancel change charge clear close commit create delete "
+        "deploy disable drop edit enable exec execute insert issue mark merge modify move pay place post "
+        "publish purge push put refund register remove rename replace reserve reset restart run save schedule "
+        "send set start stop submit transfer update upload upsert write"
+    ).split()
 )
 _JOINS = frozenset(("and", "or", "then"))
 _CHECKS_IN = re.compile(r"check (?:in|out)\b")

@@ -35,6 +35,7 @@ class Reference:
         self.recording = recording
         self.rules = rules
         self.is_recording = replay is None
+        self.decisions = (replay or recording).decisions
         # The label is about what was recorded, not about what the baseline does today.
         self.went_wrong = recording.success is False and replay is None
         known = {id(tool): tool for decision in recording.decisions for tool in decision.tools or ()}
@@ -110,9 +111,7 @@ def was_not_available(call: Call) -> bool:
 
 def declarations(session: Session) -> dict[str, bool]:
     return {
-        calls_of(session.messages[session.decisions[call.step].position])[call.slot]["function"][
-            "name"
-        ]: call.writes
+        calls_of(session.messages[session.decisions[call.step].position])[call.slot]["function"]["name"]: call.writes
         for call in session.calls
         if call.writes is not None
     }

@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 Policy = Literal["default", "strict"]
 
 
+class _Closed:
+    """Makes Pydantic refuse a misspelt key in the config, without the judge importing it."""
+
+    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}
+
+
 @dataclass(frozen=True, kw_only=True)
-class Tolerance:
+class Tolerance(_Closed):
     tolerance: float
 
 
@@ -16,7 +22,7 @@ ArgumentRule = Literal["ignore", "exact", "text", "unordered"] | Tolerance
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rules:
+class Rules(_Closed):
     """Tool names may be shell-style patterns, such as `get_*`."""
 
     reads: tuple[str, ...] = ()
@@ -26,7 +32,7 @@ class Rules:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Expectations:
+class Expectations(_Closed):
     must_call: tuple[str, ...] = ()
     must_not_call: tuple[str, ...] = ()
     order: tuple[str, ...] = ()
@@ -38,7 +44,7 @@ class Expectations:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scene:
+class Scene(_Closed):
     tier: Literal["P0", "P1", "P2"] | None = None
     description: str | None = None
     hard: Expectations = Expectations()

@@ -41,18 +41,12 @@ def strict_findings(baseline: Sequence[Step], target: Sequence[Step], scores: Sc
     for was, now in zip_longest(calls_in(baseline), calls_in(target)):
         if not (was and now and was.name == now.name):
             at = was or now
-            sentence = (
-                f"the sequence of tools first differs here: {now or 'no call'} instead of {was or 'no call'}."
-            )
+            sentence = f"the sequence of tools first differs here: {now or 'no call'} instead of {was or 'no call'}."
             sides = {"baseline": was and str(was), "target": now and str(now)}
-            findings.append(
-                finding("sequence_changed", sentence, turn=at.turn, step=at.step, tool=at.name, **sides)
-            )
+            findings.append(finding("sequence_changed", sentence, turn=at.turn, step=at.step, tool=at.name, **sides))
             break
     if (ratio := scores.param_match_ratio) is not None and ratio < STRICT_RATIO:
-        findings.append(
-            finding("parameters_differ", f"the parameter ratio is {ratio:.2f}, under {STRICT_RATIO}.")
-        )
+        findings.append(finding("parameters_differ", f"the parameter ratio is {ratio:.2f}, under {STRICT_RATIO}."))
     if (likeness := scores.final_answer_bleu) is not None and likeness < STRICT_BLEU:
         old, new = (reply and shown(reply.text) for reply in (last_reply(baseline), last_reply(target)))
         sentence = f"the final answer's BLEU is {likeness:.2f}, under {STRICT_BLEU}."

@@ -6,7 +6,8 @@ from collections.abc import Collection
 _SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]?")
 _REQUEST = re.compile(
     r"[?？]$|吗\W*$|\b(?:please|kindly)\s+(?:\w+\s+)?(?:confirm|provide|tell|specify|share|reply|verify|give|send"
-    r"|choose|select|clarify|let me know)|\blet me know\b|\bI(?:'ll| will| would|'d)? need (?:your|you to|the|to confirm)"
+    r"|choose|select|clarify|let me know)|\blet me know\b"
+    r"|\bI(?:'ll| will| would|'d)? need (?:your|you to|the|to confirm)"
     r"|请您?先?(?:确认|提供|告诉|告知|问|回复|选择)|是否",
     re.IGNORECASE,
 )
@@ -23,9 +24,7 @@ _DONE = re.compile(
     r"|成功|完成|搞定|办好|好了|已经?(?:[为帮给][您你])?(?:取消|退|提交|发|修改|更[新改]|创建|删除|处理|预[订约]|下单|办理|保存|添加)",
     re.IGNORECASE,
 )
-_ACTED = re.compile(
-    r"\b(?:been|I've|I have|I|we've|we have|is|are|was)(?: now| just)? (\w+(?:ed|t|id|de))\b", re.I
-)
+_ACTED = re.compile(r"\b(?:been|I've|I have|I|we've|we have|is|are|was)(?: now| just)? (\w+(?:ed|t|id|de))\b", re.I)
 _NOT_YET = re.compile(
     r"\b(?:not|no|never|unable|cannot|fail\w*|error|sorry|unfortunately|apolog\w*|if|once|after|before|will|would"
     r"|until)\b|n['’]t\b|[?？]|无法|失败|不能|未|没|抱歉|错误|不成功|如果|吗|后",
@@ -59,8 +58,7 @@ def says_done(text: str, tool: str) -> bool:
     """Whether the reply says that something worked, or that what the tool does has been done."""
     stems = {word[:3] if len(word) < 5 else word[:4] for word in re.findall("[a-z]{3,}", tool.lower())}
     return any(
-        _DONE.search(sentence)
-        or any(verb.lower().startswith(tuple(stems)) for verb in _ACTED.findall(sentence))
+        _DONE.search(sentence) or any(verb.lower().startswith(tuple(stems)) for verb in _ACTED.findall(sentence))
         for sentence in _SENTENCE.findall(text)
         if not _NOT_YET.search(sentence)
     )

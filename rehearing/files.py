@@ -1,0 +1,38 @@
+"""Reading and writing the small text files that users give and get."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from rehearing.errors import UserError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 (at byte {error.start}). Save it as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from None
+
+
+def private(path: str, flags: int) -> int:
+    """An opener for `open`: what holds evidence is readable by its owner only."""
+    return os.open(path, flags, 0o600)
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, "w", encoding="utf-8", errors="backslashreplace", opener=private) as file:
+            file.write(text)
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}.") from None

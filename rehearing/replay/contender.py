@@ -1,0 +1,95 @@
+"""A version with its files read: what it sends in place of what was recorded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from evidence_schema.codec import hash_of
+from evidence_schema.messages import Message, Tool, prompt_of, prompt_position
+from evidence_schema.records import Decision, Session
+from rehearing.config import Config, Version
+from rehearing.conversation import checked_tools
+from rehearing.errors import UserError
+from rehearing.files import read_json, read_text
+from rehearing.replay import prompts
+from rehearing.replay.faults import Fault
+from rehearing.replay.server import same_model
+
+_ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contender:
+    name: str
+    version: Version
+    prompt: str | None = None
+    tools: list[Tool] | None = None
+    baseline_prompt: str | None = None  # the template that recorded prompts were made from
+    inferred: Mapping[str, list[Tool]] = field(default_factory=dict)  # by agent
+
+    @classmethod
+    def of(cls, config: Config, name: str, version: Version) -> "Contender":
+        def prompt(of: Version | None) -> str | None:
+            return read_text(config.folder / of.prompt_file) if of and of.prompt_file else None
+
+        baseline = config.version(config.baseline) if config.baseline else None
+        tools = None
+        if version.tools_file:
+            path = config.folder / version.tools_file
+            data = read_json(path)
+            try:
+                tools = checked_tools(data.get("tools") if isinstance(data, dict) else data)
+            except UserError as error:
+                raise UserError(f"{path}: {error}.") from None
+        return cls(name=name, version=version, prompt=prompt(version), tools=tools, baseline_prompt=prompt(baseline))
+
+    def key(self, digest: str | None) -> str:
+        """All that identifies the version. Nothing stored under one key is used for another."""
+        v = self.version
+        return hash_of([v.model, digest, v.base_url, self.prompt, self.tools, str(v.params), v.omit, v.agent])
+
+    def owns(self, decision: Decision) -> bool:
+        return self.version.agent in (None, decision.agent)
+
+    def made(self, session: Session) -> bool:
+        """Whether the recording is this version's own: its model, and its prompt and tools where it has them."""
+        own = [step for step, decision in enumerate(session.decisions) if self.owns(decision)]
+        if not all(same_model(session.decisions[step].model, self.version.model) for step in own):
+            return False
+        if self.tools is not None and any(session.decisions[s].tools not in (None, self.tools) for s in own):
+            return False
+        recorded = {prompt_of(session.context(step)) or "" for step in own} if self.prompt is not None else ()
+        return all(prompts.values_in(text, self.prompt or "") is not None for text in recorded)
+
+    def with_prompt(self, history: Sequence[Message], session: Session) -> list[Message]:
+        messages = list(history)
+        if self.prompt is None:
+            return messages
+        position, recorded = prompt_position(history), prompt_of(history)
+        try:
+            text = prompts.filled(self.prompt, recorded or "", session.metadata, self.baseline_prompt)
+        except prompts.Unfilled as name:
+            raise Fault(
+                "prompt_unfilled",
+                f"{self.version.prompt_file} has the placeholder `{name}`, for which session {session.id} has no "
+                "value. Put it in the session's metadata, or give the baseline a `prompt_file` that has it too.",
+            ) from None
+        if position is None:
+            return [{"role": "system", "content": text}, *messages] if text.strip() else messages
+        if text != recorded:
+            messages[position : position + 1] = [history[position] | {"content": text}] if text.strip() else []
+        return messages
+
+    def tools_for(self, decision: Decision) -> list[Tool] | None:
+        """The definitions that calls are held to. None where they are only inferred."""
+        return decision.tools if self.tools is None else self.tools
+
+    def settings(self, decision: Decision, draw: int) -> dict[str, Any]:
+        """A request but for its messages. A seed differs in each draw, or draws would be copies."""
+        tools = self.tools_for(decision)
+        tools = self.inferred.get(decision.agent or "") if tools is None else tools
+        omitted = self.version.omit + (() if tools else _ABOUT_TOOLS)
+        params = {k: v for k, v in (decision.params | self.version.params).items() if k not in omitted}
+        if type(params.get("seed")) is int:
+            params["seed"] += draw
+        return {"model": self.version.model, **({"tools": tools} if tools else {}), **params}

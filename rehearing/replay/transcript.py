@@ -1,0 +1,69 @@
+"""Keeping a replay's requests and replies as a session, like any other evidence."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from evidence_schema.messages import Message, prompt_position
+from evidence_schema.records import Decision, Session
+from rehearing.conversation import to_session
+from rehearing.judge.steps import Step
+from rehearing.replay.contender import Contender
+from rehearing.replay.replies import Reply
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.decisions: list[Decision] = []
+        self.refused: list[bool] = []
+
+    def add(self, request: dict[str, Any], reply: Reply, step: Step, said: list[Message], agent: str | None) -> None:
+        """`said` is the reply's message and then the results that it was given."""
+        context = request["messages"]
+        if not self.messages and (position := prompt_position(context)) is not None:
+            self.messages.append(context[position])
+        if context[-1]["role"] == "user":
+            self.messages.append(context[-1])
+        self.decisions.append(
+            Decision(
+                position=len(self.messages),
+                context=context,
+                tools=request.get("tools"),
+                model=request["model"],
+                agent=agent,
+                params={k: v for k, v in request.items() if k not in ("model", "messages", "tools")},
+                input_tokens=reply.input_tokens,
+                output_tokens=reply.output_tokens,
+                latency_ms=reply.latency_ms,
+                time=datetime.now(UTC),
+                finish_reason=reply.finish_reason,
+            )
+        )
+        self.messages += said
+        self.refused += [call.refused for call in step.calls]
+
+    def mark(self) -> tuple[int, int, int]:
+        return len(self.messages), len(self.decisions), len(self.refused)
+
+    def rewind(self, mark: tuple[int, int, int]) -> None:
+        del self.messages[mark[0] :], self.decisions[mark[1] :], self.refused[mark[2] :]
+
+    def session(self, id: str, recording: Session, contender: Contender) -> Session | None:
+        if not self.decisions:
+            return None
+        label = recording.prompt_version if contender.prompt is None else None
+        session = to_session(
+            self.messages,
+            id=id,
+            time=self.decisions[0].time or recording.time,
+            tools=self.decisions[0].tools,
+            model=contender.version.model,
+            prompt_version=contender.version.prompt_version or label,
+            agent=recording.agent,
+            scene=recording.scene,
+            replay_of=recording.id,
+        )
+        session.decisions = self.decisions
+        for call, refused in zip(session.calls, self.refused, strict=True):
+            call.raised, call.status = refused, "error" if refused else call.status
+        return session

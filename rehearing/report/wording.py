@@ -1,0 +1,110 @@
+"""The sentences of a summary, which the terminal, the chat and the reports share. They are plain text."""
+
+from math import ceil
+
+from rehearing.judge.outcome import Cause, Reason
+from rehearing.run.plan import Change, Plan
+from rehearing.run.summary import Summary
+
+REASONS: dict[Reason, str] = {
+    "failed": "{fail} of {sessions} sessions fail",
+    "less_steady": "the target is less steady than the baseline, over {sessions} sessions",
+    "unconfirmed": "a failure could not be confirmed against the baseline",
+    "drift": "a version steadily differs from its own recording on a write (drift)",
+    "nothing_sampled": "no session was sampled",
+    "errors": "{error} of {sessions} sessions could not be judged",
+    "few_writes": "only {writes_compared} of {writes} writes could be compared",
+    "new_weights": "the model's weights changed, and nothing stored can be compared with them",
+}
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def figures(summary: Summary) -> dict[str, int]:
+    covered = {"writes": summary.coverage.writes, "writes_compared": summary.coverage.writes_compared}
+    return {**summary.counts, **covered, "sessions": summary.sessions}
+
+
+def why(summary: Summary) -> str:
+    """The reason for the outcome."""
+    return REASONS[summary.reasons[0] if summary.reasons else "failed"].format_map(figures(summary))
+
+
+def matchup(plan: Plan) -> str:
+    against = "its own recordings" if plan.is_self_check else plan.baseline_name
+    return f"{plan.target.name} against {against}"
+
+
+def headline(plan: Plan, summary: Summary) -> str:
+    return f"{summary.outcome.capitalize()}: {why(summary)} ({matchup(plan)})."
+
+
+def change_line(change: Change) -> str:
+    return f"{change.what} {change.baseline} → {change.target}"
+
+
+def changes_line(plan: Plan) -> str:
+    listed = "; ".join(map(change_line, plan.changes))
+    return f"Changed: {listed}." if listed else "Changed: nothing; the model, prompt and tools are the same."
+
+
+def counts_line(summary: Summary) -> str:
+    counts = summary.counts
+    noise = f" ({summary.within_noise} within noise)" if summary.within_noise else ""
+    return f"{counts['fail']} fail, {counts['warning']} warning, {counts['pass']} pass{noise}, {counts['error']} error."
+
+
+def draws(cause: Cause) -> str:
+    target, baseline = cause.target_draws, cause.baseline_draws
+    parts = [f"target {target.shown} of {target.draws} draws"] * bool(target.draws)
+    return ", ".join(parts + [f"baseline {baseline.shown} of {baseline.draws}"] * bool(baseline.draws))
+
+
+def cause_line(cause: Cause) -> str:
+    return "; ".join(filter(None, (f"{cause.title}, in {plural(len(cause.sessions), 'session')}", draws(cause))))
+
+
+def scope_lines(plan: Plan, summary: Summary) -> list[str]:
+    """What the run covered, what it can rule out, and what it had to assume."""
+    covered = summary.coverage
+    lines = [
+        f"Compared {covered.decisions_compared:,} of {plural(covered.decisions, 'decision')} and "
+        f"{covered.writes_compared:,} of {plural(covered.writes, 'write')}, in {plural(summary.requests, 'request')}."
+    ]
+    if summary.bound is not None and summary.outcome == "ok":
+        judged = summary.sessions - summary.counts["error"] - summary.references_made
+        lines.append(
+            f"0 of {judged:,} failed: the true rate is under {ceil(100 * summary.bound)}% (95% confidence). "
+            "A rarer fault, or one in a task that was never recorded, is not ruled out."
+        )
+    if not summary.sessions:
+        lines.append("Bring evidence in with `rehearing import`, or choose a lower --tier.")
+    if plan.left_out:
+        lines.append(f"The gate left out {plural(plan.left_out, 'session')}; `rehearing check` says why.")
+    if summary.references_made:
+        lines.append(
+            f"{plural(summary.references_made, 'session')} had been recorded by another version than the baseline. "
+            "Nothing was compared there yet: this run made the reference for later ones."
+        )
+    elif plan.older:
+        how = "its own replay is the reference" if plan.baseline and plan.baseline.askable else "it cannot be asked"
+        lines.append(
+            f"{plural(len(plan.older), 'session')} had been recorded by another version than the baseline; {how}."
+        )
+    if plan.inferred:
+        lines.append("Some recordings have no tool definitions, so those were inferred from the calls.")
+    for kind in ("write", "read"):
+        if names := [name for name, guess in plan.guessed.items() if guess == kind]:
+            more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+            lines.append(f"Guessed to be {kind}s (declare them under [tools]): {', '.join(names[:12])}{more}.")
+    return lines
+
+
+def estimate(plan: Plan) -> str:
+    return (
+        f"{matchup(plan)}: {plural(len(plan.sessions), 'session')}, about {plural(plan.expected_requests, 'request')} "
+        f"and {plan.tokens:,} input tokens, {plan.target.concurrency} at a time. "
+        f"Confirming findings takes more, up to {plan.cap:,} requests in all."
+    )

@@ -1,0 +1,59 @@
+"""Which of model, prompt, tools and settings differ between the baseline and a target."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import unified_diff
+
+from evidence_schema.codec import hash_of, storable, to_text
+from evidence_schema.messages import Tool, prompt_of
+from evidence_schema.records import Session
+from rehearing.conversation import prompt_label
+from rehearing.replay.contender import Contender
+from rehearing.replay.server import same_model
+from rehearing.run.plan import Change
+
+_MOST_DIFF_LINES = 60
+
+
+def changes(baseline: Contender | None, target: Contender, sessions: Sequence[Session]) -> Iterator[Change]:
+    """Whatever a version leaves open is as recorded, for which the first session stands."""
+    if not sessions:
+        return
+    session = sessions[0]
+    step = next((i for i, decision in enumerate(session.decisions) if target.owns(decision)), 0)
+    decision, context = session.decisions[step], session.context(step)
+    model = baseline.version.model if baseline else Counter(s.model or "" for s in sessions).most_common(1)[0][0]
+    if not same_model(model, target.version.model):
+        yield Change(what="model", baseline=model, target=target.version.model)
+    was, now = (prompt_of(side.with_prompt(context, session) if side else context) for side in (baseline, target))
+    if (was or "").strip() != (now or "").strip():
+        old, new = (
+            (side.version.prompt_version if side else None)
+            or (session.prompt_version if text == prompt_of(context) else None)
+            or prompt_label(text)
+            for side, text in ((baseline, was), (target, now))
+        )
+        yield Change(what="prompt", baseline=old, target=new, diff=text_diff(was or "", now or ""))
+    tools = baseline.tools_for(decision) if baseline else decision.tools
+    if tools != target.tools_for(decision):
+        yield tools_change(tools, target.tools_for(decision))
+    before = decision.params | (baseline.version.params if baseline else {})
+    after = {k: v for k, v in (decision.params | target.version.params).items() if k not in target.version.omit}
+    if differing := [key for key in before | after if before.get(key) != after.get(key)]:
+        old, new = (", ".join(f"{k} = {to_text(side.get(k))}" for k in differing) for side in (before, after))
+        yield Change(what="settings", baseline=storable(old), target=storable(new))
+    if baseline and baseline.version.base_url not in (None, target.version.base_url):
+        yield Change(what="endpoint", baseline=f"that of {baseline.name}", target=f"that of {target.name}")
+
+
+def text_diff(was: str, now: str) -> tuple[str, ...]:
+    lines = list(unified_diff(was.splitlines(), now.splitlines(), n=0, lineterm=""))[2:]
+    return tuple(storable(line) for line in lines if not line.startswith("@@"))[:_MOST_DIFF_LINES]
+
+
+def tools_change(was: list[Tool] | None, now: list[Tool] | None) -> Change:
+    old, new = ({t["function"]["name"]: t for t in tools or () if "function" in t} for tools in (was, now))
+    marks = {name: "+" if name not in old else "-" if name not in new else "~" for name in old | new}
+    diff = tuple(storable(marks[name] + name) for name in marks if old.get(name) != new.get(name))
+    before, after = ("inferred" if tools is None else hash_of(tools)[:12] for tools in (was, now))
+    return Change(what="tools", baseline=before, target=after, diff=diff if was is not None else ())

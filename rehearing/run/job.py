@@ -1,0 +1,64 @@
+"""What the tasks of one run share within a process: the store, the plans and each version's slots."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+
+from evidence_schema.runs import find_runs
+from evidence_schema.store import Store
+from rehearing.config import Config
+from rehearing.plain import from_plain
+from rehearing.replay.contender import Contender
+from rehearing.replay.endpoint import Connect, Endpoint
+from rehearing.replay.server import loaded_context
+from rehearing.run.plan import Party, Plan
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """The way to one version. Each of its slots takes one session at a time, for the prefix cache."""
+
+    contender: Contender
+    endpoint: Endpoint
+    slots: ThreadPoolExecutor
+    context: Callable[[], int | None]
+
+
+class Job:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        run_id: str,
+        connect: Connect = Endpoint,
+    ) -> None:
+        self.config = config
+        self.store = store
+        runs = find_runs(store, run_id=run_id)
+        self.plans = {run.regression_id: from_plain(Plan, run.plan) for run in runs}
+        self._connect = connect
+        self._lines: dict[tuple[str, str], Line] = {}
+        self._lock = threading.Lock()
+
+    def contender(self, plan: Plan, party: Party) -> Contender:
+        version = party.version(self.config).model_copy(update={"agent": plan.agent})
+        return replace(Contender.of(self.config, party.name, version), inferred=plan.inferred)
+
+    def line(self, plan: Plan, party: Party) -> Line:
+        with self._lock:
+            key = plan.regression_id, party.name
+            if key not in self._lines:
+                contender = self.contender(plan, party)
+                endpoint = self._connect(contender.version, party.concurrency)
+                context = cache(lambda: loaded_context(endpoint) if party.server == "ollama" else party.context)
+                self._lines[key] = Line(contender, endpoint, ThreadPoolExecutor(party.concurrency), context)
+            return self._lines[key]
+
+    def close(self) -> None:
+        """Sessions in flight stop at their next request, and are asked again when the run is resumed."""
+        with self._lock:
+            for line in self._lines.values():
+                line.slots.shutdown(wait=False, cancel_futures=True)
+                line.endpoint.close()

@@ -1,0 +1,63 @@
+"""Reading a run's trials back from what its stages logged, and writing their results."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from evidence_schema.runs import details_of, logs_of
+from evidence_schema.store import Store
+from rehearing import __version__
+from rehearing.judge.trial import FirstRound, Result, Round, Trial
+from rehearing.plain import from_plain, to_plain
+from rehearing.run.plan import Plan
+
+REFERENCE, FIRST = "reference", "first"
+
+
+def trials_of(store: Store, plan: Plan, ids: Sequence[str], failures: int) -> dict[str, Trial]:
+    trials: dict[str, Trial] = {}
+    logs = logs_of(store, ids, regression_id=plan.regression_id)
+    for logged in sorted(logs, key=lambda logged: (logged.stage != FIRST, logged.stage)):
+        if logged.stage == FIRST:
+            first = from_plain(FirstRound, logged.detail)
+            trials[logged.session_id] = Trial(logged.session_id, first, plan.can_ask_baseline, failures)
+        elif logged.stage != REFERENCE:
+            trial = trials[logged.session_id]
+            side = trial.baseline if logged.stage.startswith("baseline") else trial.target
+            side.append(from_plain(Round, logged.detail))
+    return trials
+
+
+def results_of(store: Store, regression_id: str) -> list[Result]:
+    return [from_plain(Result, detail) for detail in details_of(store, regression_id)]
+
+
+def replay_id(plan: Plan, stage: str, session_id: str) -> str:
+    return f"{plan.regression_id}/{stage}/{session_id}"
+
+
+def result_row(plan: Plan, result: Result) -> dict[str, Any]:
+    worst = result.findings[0] if result.verdict != "pass" else None
+    basis = (
+        f"{plan.policy} policy; {result.coverage.decisions_compared} of {result.coverage.decisions} decisions compared"
+    )
+    if worst and worst.target_draws and worst.baseline_draws:
+        basis += "; {}: target {} of {} draws, baseline {} of {}".format(
+            worst.standing, *worst.target_draws, *worst.baseline_draws
+        )
+    return {
+        "regression_id": plan.regression_id,
+        "session_id": result.session_id,
+        "replay_id": result.replay_id,
+        "base_version": plan.baseline_name,
+        "target_version": plan.target.name,
+        **to_plain(result.scores),
+        "verdict": result.verdict,
+        "fail_type": worst and worst.code,
+        "expected_desc": (worst and worst.baseline) or "as the baseline",
+        "evidence_summary": worst.message if worst else "No change that matters.",
+        "judge_basis": basis,
+        "diff_detail": to_plain(result),
+        "executor": f"rehearing {__version__}",
+        "reg_date": datetime.now(UTC),
+    }

@@ -1,0 +1,85 @@
+"""What a run is asked to do, and the plan that it stores for each target before it starts."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from evidence_schema.records import Tier
+from rehearing.config import Config, Version
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    targets: tuple[str, ...] = ()  # none: the config's, else the baseline itself
+    model: str | None = None  # a new model, in place of each target's
+    tier: Tier = "P2"
+    everything: bool = False
+    sessions: tuple[str, ...] = ()
+    seed: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Party:
+    """A version as it stood when the run began."""
+
+    name: str
+    configured: str  # its name in the config, which differs for a new model on a configured endpoint
+    model: str
+    key: str
+    prompt_version: str | None = None
+    server: str = "other"
+    concurrency: int = 1
+    digest: str | None = None
+    context: int | None = None
+    askable: bool = True
+
+    def version(self, config: Config) -> Version:
+        return config.version(self.configured).model_copy(update={"model": self.model})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    what: Literal["model", "weights", "prompt", "tools", "settings", "endpoint"]
+    baseline: str
+    target: str
+    diff: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    regression_id: str
+    run_id: str
+    started: datetime
+    target: Party
+    baseline: Party | None  # None: the recordings themselves
+    policy: str
+    seed: int
+    selection: str  # "all", "named", or the lowest tier
+    sessions: dict[str, int]  # each with its number of decisions
+    older: tuple[str, ...] = ()  # recorded by another version than the baseline
+    left_out: int = 0
+    left_out_reasons: dict[str, str] = field(default_factory=dict)  # for the first few
+    cap: int
+    agent: str | None = None
+    tokens: int = 0  # sent in one pass, roughly
+    inferred: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # tools, by agent
+    guessed: dict[str, str] = field(default_factory=dict)  # "read" or "write", by tool
+    changes: tuple[Change, ...] = ()
+
+    @property
+    def is_self_check(self) -> bool:
+        return self.baseline is not None and self.baseline.name == self.target.name
+
+    @property
+    def can_ask_baseline(self) -> bool:
+        return self.baseline is not None and self.baseline.askable and not self.is_self_check
+
+    @property
+    def baseline_name(self) -> str:
+        return self.baseline.name if self.baseline else "recordings"
+
+    @property
+    def expected_requests(self) -> int:
+        """With no finding to confirm."""
+        references = sum(self.sessions[key] for key in self.older) if self.can_ask_baseline else 0
+        return sum(self.sessions.values()) + references

@@ -1,0 +1,22 @@
+"""How far a run has come, for whoever watches it in this process."""
+
+from rehearing.run.plan import Plan
+
+
+class Watcher:
+    """Does nothing. The terminal puts a progress bar in its place."""
+
+    def planned(self, plans: list[Plan]) -> None:
+        """The run is about to ask its first request."""
+
+    def stage(self, name: str, work: int) -> None:
+        """A stage begins, of so many units of work."""
+
+    def advance(self, work: int) -> None:
+        """So many units are done."""
+
+    def warn(self, message: str) -> None:
+        """Something went wrong that costs no result."""
+
+
+watcher = Watcher()

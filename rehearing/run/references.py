@@ -1,0 +1,45 @@
+"""Finding what a session's replay is judged against, and what earlier runs drew for it."""
+
+from collections.abc import Sequence
+
+from evidence_schema.loading import load_sessions
+from evidence_schema.records import Session
+from evidence_schema.runs import Logged, logs_of
+from rehearing.judge.branch import Suspect
+from rehearing.judge.reference import Reference
+from rehearing.judge.trial import Round
+from rehearing.plain import from_plain
+from rehearing.run.job import Job
+from rehearing.run.ledger import REFERENCE
+from rehearing.run.plan import Plan
+
+
+def reference_for(job: Job, plan: Plan, session: Session) -> tuple[Reference, str | None]:
+    """The reference, and the id of the replay that it is, if it is not the recording.
+
+    An upgrade run makes its own. A self-check takes the oldest of its version, so that drift shows.
+    """
+    if plan.baseline and session.id in plan.older:
+        for logged in logs_of(job.store, [session.id], version_key=plan.baseline.key, stage=REFERENCE):
+            made = from_plain(Round, logged.detail)
+            is_ours = logged.regression_id == plan.regression_id
+            if logged.replay_id and not made.faulted and is_ours != plan.is_self_check:
+                for replay in load_sessions(job.store, [logged.replay_id]):
+                    branches = [(stretch.origins[0], stretch.length) for stretch in made.stretches]
+                    return Reference(session, job.config.tools, replay, branches), replay.id
+    return Reference(session, job.config.tools), None
+
+
+def stored_draws(
+    job: Job, plan: Plan, session_id: str, reference: str | None, suspects: Sequence[Suspect]
+) -> dict[str, list[Suspect | None]]:
+    """The baseline's draws in earlier runs, oldest first: the control when it cannot be asked."""
+    logs: list[Logged] = logs_of(job.store, [session_id], version_key=plan.baseline.key) if plan.baseline else []
+    earlier = [
+        from_plain(Round, logged.detail)
+        for logged in logs
+        if logged.stage != REFERENCE and not logged.regression_id.startswith(plan.run_id)
+    ]
+    alike = [done for done in earlier if done.reference == reference]
+    found = {suspect.name: [draw for done in alike for draw in done.control_for(suspect)] for suspect in suspects}
+    return {name: draws for name, draws in found.items() if draws}

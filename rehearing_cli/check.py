@@ -1,0 +1,28 @@
+"""`rehearing check`."""
+
+from rehearing_cli import project_path
+from rehearing_cli.options import AsJson, ConfigFile, Done, Exit, opened
+
+
+def check(as_json: AsJson = False, config: ConfigFile = None) -> None:
+    """List every session that is unfit to replay, with the reason. Exits with 2 if there is one."""
+    from rehearing.report.wording import plural
+    from rehearing_cli.output import emit, remark, say
+
+    with opened(config) as (_, store):
+        project_path.enter()
+        from checks import gate
+
+        checked = gate.check(store)
+    for session, reasons in checked.offenders.items():
+        if as_json:
+            emit({"session_id": session, "reasons": reasons})
+        else:
+            say(f"{session}: {'; '.join(reasons)}.")
+    tell = remark if as_json else say
+    if not checked.sessions:
+        tell("The store has no sessions. Bring some in with `rehearing import`.")
+        raise Done(Exit.INCONCLUSIVE)
+    tell(f"Checked {plural(checked.sessions, 'session')}: {len(checked.offenders):,} unfit to replay.")
+    if checked.offenders:
+        raise Done(Exit.BAD_INPUT)

@@ -1,0 +1,17 @@
+"""`rehearing doctor`."""
+
+from rehearing_cli.options import ConfigFile, Done, Exit, config_at
+
+
+def doctor(config: ConfigFile = None) -> None:
+    """Test the store, each endpoint and the chat URLs. Exits with 2 if something is wrong."""
+    from rehearing.diagnosis import diagnose
+    from rehearing.report.terminal import labelled
+    from rehearing_cli.output import show
+
+    healthy = True
+    for state, text in diagnose(config_at(config)):
+        healthy &= state != "fail"
+        show([labelled(state, text)])
+    if not healthy:
+        raise Done(Exit.BAD_INPUT)

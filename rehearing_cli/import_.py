@@ -1,0 +1,39 @@
+"""`rehearing import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rehearing_cli.options import ConfigFile, Done, Exit, opened
+
+
+def import_(
+    files: Annotated[list[Path], typer.Argument(help="JSON Lines files, one session a line.", metavar="FILE...")],
+    model: Annotated[str | None, typer.Option(help="The model of sessions that name none.")] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Bring evidence in. What the store has already is not added again."""
+    from rehearing.importers.loading import Importer
+    from rehearing.report.wording import plural
+    from rehearing_cli.output import remark, say
+
+    with opened(config) as (_, store):
+        importer = Importer(store, remark, model)
+        for path in files:
+            importer.add_file(path)
+    counts = importer.counts
+    parts = [
+        f"Imported {plural(counts.sessions, 'session')}, with {plural(counts.calls, 'call')} "
+        f"and {plural(counts.decisions, 'decision')}.",
+        f"{counts.known:,} already in the store." * bool(counts.known),
+        f"{counts.extended:,} made more complete." * bool(counts.extended),
+    ]
+    say(" ".join(parts))
+    if counts.without_model:
+        remark(f"{counts.without_model:,} name no model, so runs leave them out. Import again with --model NAME.")
+    if counts.problems:
+        remark(
+            f"Skipped {plural(counts.problems, 'bad record')}, listed above. Mend and import again; the rest is kept."
+        )
+        raise Done(Exit.BAD_INPUT)

@@ -1,0 +1,34 @@
+"""Printing. Results go to standard output, and all else to standard error."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from rich.console import Console, RenderableType
+
+from evidence_schema.codec import to_text
+from rehearing.report.escaping import one_line
+
+
+def console(*, stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    # In a log or a pipe, a line stays one line.
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 10_000)
+
+
+def show(lines: Iterable[RenderableType], *, stderr: bool = False) -> None:
+    out = console(stderr=stderr)
+    for line in lines:
+        out.print(line)
+
+
+def say(text: str) -> None:
+    print(one_line(text))
+
+
+def remark(text: str) -> None:
+    print(one_line(text), file=sys.stderr)
+
+
+def emit(value: Any) -> None:
+    print(to_text(value))

@@ -1,0 +1,87 @@
+"""Running a flow from the command line, and reporting how it ended."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from evidence_schema.runs import find_runs
+from rehearing.config import Config
+from rehearing.errors import UserError
+from rehearing.evidence import open_store
+from rehearing.files import write_text
+from rehearing.report import machine, terminal, wording
+from rehearing.report.folder import folder_of
+from rehearing.run.plan import Request
+from rehearing.run.planning import contenders, plan_run
+from rehearing.run.summary import Finished, finished_run
+from rehearing_cli import project_path
+from rehearing_cli.options import Exit
+from rehearing_cli.output import emit, remark, say, show
+from rehearing_cli.progress_bar import watching
+
+
+def run_flow(config: Config, request: Request, resume: bool, ready: Callable[[], None]) -> list[Finished]:
+    with closing(open_store(config)) as store:
+        cut_short = find_runs(store, finished=False) if resume else []
+        if request.targets:
+            cut_short = [run for run in cut_short if run.target_version in request.targets]
+        if resume and not cut_short:
+            raise UserError("No run was cut short, so there is nothing to resume. Leave out --resume.")
+        if not resume:
+            contenders(config, request)  # a mistake in the config should not wait for Prefect
+            import checks.gate  # noqa: F401  (while the server starts)
+        from flows.regression import run_id_of
+        from flows.upgrade import upgrade
+        from flows.weekly import weekly
+
+        ready()
+        resumed = cut_short[0].run_id if cut_short else None
+        parameters: dict[str, Any] = {
+            "tier": request.tier,
+            "everything": request.everything,
+            "sessions": list(request.sessions) or None,
+            "seed": request.seed,
+            "resume": resumed,
+            "return_state": True,
+        }
+        try:
+            with watching():
+                if request.targets or request.model:
+                    state = upgrade(str(config.path), list(request.targets) or None, request.model, **parameters)
+                else:
+                    state = weekly(str(config.path), **parameters)
+        except KeyboardInterrupt:
+            remark("Stopped. What has finished is stored, and `rehearing run --resume` does the rest.")
+            raise
+        if not state.is_completed():
+            state.result()
+        return finished_run(store, resumed or run_id_of(state.state_details.flow_run_id))
+
+
+def estimate(config: Config, request: Request, as_json: bool) -> None:
+    project_path.enter()
+    from checks.gate import check
+
+    with closing(open_store(config)) as store:
+        for plan in plan_run(config, store, request, lambda ids: check(store, ids).offenders, "dry-run"):
+            if as_json:
+                sizes = {"requests": plan.expected_requests, "input_tokens": plan.tokens, "cap": plan.cap}
+                emit({"target": plan.target.name, **sizes, "left_out": plan.left_out, "sessions": list(plan.sessions)})
+            else:
+                say(f"{wording.estimate(plan)} The gate left out {plan.left_out:,}. The seed is {plan.seed}.")
+
+
+def report(config: Config, runs: Sequence[Finished], as_json: bool = False, junit: Path | None = None) -> None:
+    for run in runs:
+        show(["", *terminal.summary_lines(run)], stderr=as_json)
+        if as_json:
+            emit(machine.run_json(run))
+    (remark if as_json else say)(f"Report: {folder_of(config, runs[0].plan) / 'summary.md'}")
+    if junit:
+        write_text(junit, machine.junit(runs))
+
+
+def exit_status(runs: Sequence[Finished]) -> Exit:
+    outcomes = {run.summary.outcome for run in runs}
+    return Exit.REGRESSED if "regressed" in outcomes else Exit.INCONCLUSIVE if "inconclusive" in outcomes else Exit.OK

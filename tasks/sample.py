@@ -1,0 +1,31 @@
+"""Drawing a run's sample, with the gate's help, and storing its plan."""
+
+from collections.abc import Sequence
+
+from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.utilities.annotations import quote
+
+from evidence_schema.runs import find_runs
+from rehearing.report import wording
+from rehearing.run import progress
+from rehearing.run.plan import Request
+from rehearing.run.planning import plan_run, store_plans
+from tasks import workspace
+from tasks.check import check_evidence
+
+
+@task(name="sample sessions", task_run_name="sample sessions", cache_policy=NO_CACHE)
+def sample_sessions(config: str, run_id: str, request: Request) -> None:
+    """A run that has its plan already, because it is resumed or retried, keeps it."""
+    settings, store = workspace.opened(config, run_id)
+
+    def gate(ids: Sequence[str]) -> dict[str, list[str]]:
+        return check_evidence(config, run_id, quote(ids))
+
+    if not find_runs(store, run_id=run_id):
+        store_plans(store, plan_run(settings, store, request, gate, run_id))
+    plans = list(workspace.job(config, run_id).plans.values())
+    for plan in plans:
+        get_run_logger().info("%s The gate left out %d.", wording.estimate(plan), plan.left_out)
+    progress.watcher.planned(plans)
