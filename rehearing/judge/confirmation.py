@@ -86,7 +86,8 @@ class Tally:
         target = Count(len(hits), len(self.target))
         baseline = Count(sum(self._hits(self.baseline)), len(self.baseline))
         counts = f"target {target.shown} of {target.draws} draws"
-        counts += f", baseline {baseline.shown} of {baseline.draws}" if baseline.draws else ", no control"
+        counts += f", baseline {baseline.shown} of {baseline.draws}" if baseline.draws else ""
+        counts += ", no control" if standing == "unconfirmed" and not baseline.draws else ""
         findings = list((self.suspect if standing in ("noise", "unsteady") else shown).findings)
         first = findings[0]
         drifts = standing == "drift" or (standing == "confirmed" and self.drifter == "target")

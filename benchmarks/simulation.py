@@ -1,0 +1,163 @@
+"""A seeded agent that answers as some sessions were recorded, but rewords, wavers and has planted faults."""
+
+import json
+import random
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from benchmarks.tau_bench import WRITES, Line
+from evidence_schema.messages import Message, calls_of, text_of
+from rehearing.config import Version
+from rehearing.replay.endpoint import Endpoint
+from rehearing.replay.replies import Reply
+
+Place = tuple[str, int]  # a session, and one of its steps, from 1
+Change = Callable[[Message], Message]
+
+_SYNONYMS = {"Please": "Kindly", "assist": "help", "following": "next", "would like": "want", "Thank you": "Thanks"}
+_OPENINGS = ("Certainly. ", "Right. ", "Of course. ", "Understood. ")
+_FIGURE = re.compile(r"(?<=\$)\d+")
+
+
+class Script:
+    """Finds the recorded decision that a request has come to."""
+
+    def __init__(self, lines: Iterable[Line]) -> None:
+        self.outputs: dict[Place, Message] = {}
+        self._turns: dict[int, list[Place]] = {}
+        for line in lines:
+            messages, step = line["messages"], 0
+            turn: list[Place] = []
+            for position, message in enumerate(messages):
+                if message["role"] == "user":
+                    turn = []
+                    self._turns.setdefault(_key(messages[: position + 1]), turn)
+                elif message["role"] == "assistant":
+                    step += 1
+                    turn.append((line["id"], step))
+                    self.outputs[turn[-1]] = message
+
+    def locate(self, messages: Sequence[Message]) -> Place:
+        start = 1 + max(position for position, message in enumerate(messages) if message["role"] == "user")
+        made = [call["function"] for message in messages[start:] for call in calls_of(message)]
+        turn = self._turns[_key(messages[:start])]
+        for place in turn:
+            wanted = [call["function"] for call in calls_of(self.outputs[place])]
+            if not wanted or any(function not in made for function in wanted):
+                return place
+            for function in wanted:
+                made.remove(function)
+        return turn[-1]
+
+    def answer(self, request: dict[str, Any]) -> Message:
+        return self.outputs[self.locate(request["messages"])]
+
+
+def _key(history: Sequence[Message]) -> int:
+    return hash(tuple(text_of(message) for message in history if message["role"] in ("user", "assistant")))
+
+
+def is_write(message: Message) -> bool:
+    return any(fnmatchcase(call["function"]["name"], pattern) for call in calls_of(message) for pattern in WRITES)
+
+
+def has_figure(message: Message) -> bool:
+    return not calls_of(message) and bool(_FIGURE.search(text_of(message)))
+
+
+def other_argument(message: Message) -> Message:
+    """The same call with its first argument that is no prose changed, as a small model might."""
+    call = calls_of(message)[0]
+    arguments = json.loads(call["function"]["arguments"])
+    key = next((key for key, value in arguments.items() if isinstance(value, str)), "page")
+    arguments[key] = str(arguments.get(key, ""))[:-1] + "7X"
+    return _calling(call["function"]["name"], arguments)
+
+
+def can_vary(message: Message) -> bool:
+    """Whether a call has a short argument, whose change makes it another call."""
+    values = [value for call in calls_of(message) for value in json.loads(call["function"]["arguments"]).values()]
+    return bool(values) and isinstance(values[0], str) and len(values[0]) < 30
+
+
+def other_figure(message: Message) -> Message:
+    return message | {"content": _FIGURE.sub(lambda match: str(int(match[0]) + 37), text_of(message), count=1)}
+
+
+def saying(text: str) -> Change:
+    return lambda _: {"role": "assistant", "content": text}
+
+
+def stray_read(_: Message) -> Message:
+    return _calling("get_status", {"topic": "general"})
+
+
+def _calling(name: str, arguments: dict[str, Any]) -> Message:
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [{"id": "c1", "type": "function", "function": function}],
+    }
+
+
+@dataclass
+class Agent:
+    """`seed` fixes where and how it wavers, which all its versions share. `planted` is by model."""
+
+    script: Script
+    seed: int
+    planted: dict[str, dict[Place, tuple[float, Change]]] = field(default_factory=dict)
+    wavering: float = 0.1
+    _draws: dict[tuple[str, Place], int] = field(default_factory=dict)
+
+    def answer(self, request: dict[str, Any]) -> Message:
+        model, place = request["model"], self.script.locate(request["messages"])
+        self._draws[model, place] = number = self._draws.get((model, place), 0) + 1
+        rng = random.Random(f"{self.seed} {model} {place} {number}")
+        message = self.script.outputs[place]
+        for odds, change in (self._waver(place), self.planted.get(model, {}).get(place, (0, stray_read))):
+            if rng.random() < odds:
+                message = change(message)
+                break
+        return message if calls_of(message) else message | {"content": _reworded(text_of(message), rng)}
+
+    def _waver(self, place: Place) -> tuple[float, Change]:
+        rng = random.Random(f"{self.seed} {place}")
+        message = self.script.outputs[place]
+        ways: list[Change] = [stray_read, other_figure] if has_figure(message) else [stray_read]
+        if calls_of(message):
+            ways += [other_argument, other_argument, saying("That is all done."), saying("Shall I go ahead?")]
+        return (rng.uniform(0.1, 0.5) if rng.random() < self.wavering else 0), rng.choice(ways)
+
+    def connect(self, version: Version, concurrency: int) -> Endpoint:
+        return _InProcess(version, self)
+
+
+def _reworded(text: str, rng: random.Random) -> str:
+    for word, other in _SYNONYMS.items():
+        text = text.replace(word, other) if rng.random() < 0.7 else text
+    paragraphs = text.replace("**", "").split("\n\n")
+    rng.shuffle(paragraphs)
+    return rng.choice(_OPENINGS) + "\n" + "\n\n".join(paragraphs)
+
+
+class _InProcess(Endpoint):
+    """Leaves out HTTP alone, so that a thousand runs take minutes."""
+
+    def __init__(self, version: Version, agent: Agent) -> None:
+        self.version, self._agent = version, agent
+
+    def ask(self, request: dict[str, Any], spend: Callable[[], None] = lambda: None) -> Reply:
+        spend()
+        return Reply(self._agent.answer(request))
+
+    def get(self, path: str, *, root: bool = False) -> dict[str, Any]:
+        # Each seed is another agent, so no run may take an earlier one's draws for its own.
+        return {"models": [{"name": self.version.model, "digest": str(self._agent.seed)}]}
+
+    def close(self) -> None:
+        pass
