@@ -123,9 +123,7 @@ def main() -> None:
     arguments = parser.parse_args()
     lines = sessions(arguments.path)
     pairs_table(lines)
-    print(
-        "\n| Scenario | Regressed | Inconclusive | Ok | Planted step named | In the queue | Requests a decision |"
-    )
+    print("\n| Scenario | Regressed | Inconclusive | Ok | Planted step named | In the queue | Requests a decision |")
     print("|---" * 7 + "|", flush=True)
     with ProcessPoolExecutor() as pool:
         for row in pool.map(partial(scenario_row, lines, arguments.runs, arguments.seed), SCENARIOS):

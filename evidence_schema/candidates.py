@@ -12,6 +12,7 @@ from evidence_schema.store import Store, batches
 from evidence_schema.tables import request_session, tool_call_log
 
 s = request_session.c
+_NEARBY = 2000
 _RECORDED = sa.func.coalesce(s.stratum, "") != ""  # spelt so that no planner takes it for a range to scan
 
 
@@ -62,6 +63,12 @@ def recorded_ids(store: Store, **equal: str | None) -> Iterator[tuple[str, str]]
     query = query.where(*(s[name] == value for name, value in equal.items() if value is not None))
     with store.reading() as connection:
         yield from ((key, stratum) for key, stratum in connection.execution_options(yield_per=5000).execute(query))
+
+
+def starting_with(store: Store, prefix: str, limit: int = 6) -> list[str]:
+    """Ids of sessions, replays too. The range finds them in the index whatever the database's collation."""
+    nearby = sa.select(s.session_id).where(s.session_id >= prefix).order_by(s.session_id).limit(_NEARBY)
+    return [key for key in _ids(store, nearby) if key.startswith(prefix)][:limit]
 
 
 def heads(store: Store, ids: Sequence[str], *columns: str) -> dict[str, sa.Row[Any]]:

@@ -34,6 +34,7 @@ class Importer:
     store: Store
     complain: Callable[[str], None]
     model: str | None = None
+    id_prefix: str = ""
     counts: Imported = field(default_factory=Imported)
 
     def add_file(self, path: Path) -> None:
@@ -66,6 +67,7 @@ class Importer:
                         key = hash_of(line)[:16]
                         twins[key] += 1
                         session.id = key if twins[key] == 1 else f"{key}-{twins[key]}"
+                    session.id = self.id_prefix + session.id
                     yield place, session, len(raw)
 
     def _add(self, sessions: Iterable[tuple[str, Session, int]]) -> None:

@@ -1,0 +1,75 @@
+"""A diff for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from evidence_schema.records import Session
+from rehearing.config import Config
+from rehearing.diffing import Diff, scene_counts, side_of
+from rehearing.judge.findings import clipped
+from rehearing.judge.outcome import causes_of
+from rehearing.judge.steps import Step
+from rehearing.report import wording
+from rehearing.report.alignment import aligned
+from rehearing.report.escaping import one_line
+from rehearing.report.terminal import STYLES, cause_lines, labelled, line
+
+_MOST_SCENES = 20
+
+
+def session_lines(config: Config, diff: Diff, baseline: Session, target: Session) -> Iterator[RenderableType]:
+    (result,) = diff.results
+    table = Table("", Text(one_line(baseline.id)), "ms", Text(one_line(target.id)), "ms", box=None)
+    for was, now in aligned(side_of(config, baseline).steps, side_of(config, target).steps):
+        mark = "+" if was is None else "-" if now is None else " " if _same(was, now) else "~"
+        cells = [*_cells(was, baseline), *_cells(now, target)]
+        table.add_row(mark, *map(Text, cells), style="dim" if mark == " " else "")
+    yield from (line(wording.change_line(change)) for change in diff.changes)
+    yield table
+    yield Text()
+    yield from (labelled(found.level, found.message) for found in result.findings)
+    scores = result.scores
+    ratio, bleu = ("n/a" if v is None else f"{v:.2f}" for v in (scores.param_match_ratio, scores.final_answer_bleu))
+    sequence = "same" if scores.tool_sequence_same else "different"
+    yield line(
+        f"Verdict: {result.verdict}. Sequence {sequence}, parameters {ratio}, BLEU {bleu}.", STYLES[result.verdict]
+    )
+
+
+def version_lines(diff: Diff) -> Iterator[RenderableType]:
+    verdicts = Counter(result.verdict for result in diff.results)
+    yield line(
+        f"{diff.target.name} against {diff.baseline.name}: of {wording.plural(len(diff.results), 'session')}, "
+        f"{verdicts['fail']} fail, {verdicts['warning']} warning, {verdicts['pass']} pass.",
+        "bold",
+    )
+    yield from (line(wording.change_line(change)) for change in diff.changes)
+    yield from cause_lines(causes_of(diff.results))
+    scenes = scene_counts(diff.results)
+    table = Table("scene", "fail", "warning", "pass", box=None)
+    for scene, counts in list(scenes.items())[:_MOST_SCENES]:
+        table.add_row(Text(one_line(scene)), *(str(counts[verdict]) for verdict in ("fail", "warning", "pass")))
+    yield from (Text(), table)
+    if len(scenes) > _MOST_SCENES:
+        yield line(f"And {wording.plural(len(scenes) - _MOST_SCENES, 'more scene')}; --json lists every session.")
+    if diff.unpaired:
+        yield line(f"Not compared, being empty or in no scene of the baseline's: {diff.unpaired:,}.")
+    yield line("No model was asked, so nothing here is confirmed against the baseline's own noise.", "dim")
+
+
+def _same(was: Step, now: Step) -> bool:
+    made = [[(call.name, call.arguments or call.raw) for call in step.calls] for step in (was, now)]
+    return made[0] == made[1] and (bool(was.calls) or was.text == now.text)
+
+
+def _cells(step: Step | None, session: Session) -> tuple[str, str]:
+    if step is None:
+        return "", ""
+    times = [session.decisions[step.number - 1].latency_ms]
+    times += [call.latency_ms for call in session.calls if call.step == step.number - 1]
+    did = ", ".join(map(str, step.calls)) or f"“{clipped(step.text, 70)}”"
+    return one_line(f"{step.number}. {did}"), "+".join(str(time) for time in times if time is not None)
