@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from evidence_schema.records import Session
@@ -23,7 +23,7 @@ _MOST_SCENES = 20
 
 def session_lines(config: Config, diff: Diff, baseline: Session, target: Session) -> Iterator[RenderableType]:
     (result,) = diff.results
-    table = Table("", Text(one_line(baseline.id)), "ms", Text(one_line(target.id)), "ms", box=None)
+    table = Table(*(Column(Text(one_line(head))) for head in ("", baseline.id, "ms", target.id, "ms")), box=None)
     for was, now in aligned(side_of(config, baseline).steps, side_of(config, target).steps):
         mark = "+" if was is None else "-" if now is None else " " if _same(was, now) else "~"
         cells = [*_cells(was, baseline), *_cells(now, target)]

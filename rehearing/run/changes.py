@@ -1,5 +1,6 @@
 """Which of model, prompt, tools and settings differ between the baseline and a target."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import unified_diff
@@ -47,7 +48,9 @@ def changes(baseline: Contender | None, target: Contender, sessions: Sequence[Se
 
 
 def text_diff(was: str, now: str) -> tuple[str, ...]:
-    lines = list(unified_diff(was.splitlines(), now.splitlines(), n=0, lineterm=""))[2:]
+    """Sentence by sentence, since a prompt is often one long line."""
+    old, new = (re.split(r"\s*\n\s*|(?<=[a-z][.!?]) +|(?<=[。！？])", text.strip()) for text in (was, now))
+    lines = list(unified_diff(list(filter(None, old)), list(filter(None, new)), n=0, lineterm=""))[2:]
     return tuple(storable(line) for line in lines if not line.startswith("@@"))[:_MOST_DIFF_LINES]
 
 
