@@ -10,6 +10,7 @@ from typing import Any
 
 from evidence_schema.messages import Message
 from rehearing.conversation import message_problem
+from rehearing.events import token_count
 from rehearing.judge.findings import clipped
 from rehearing.replay.faults import Fault
 
@@ -56,12 +57,6 @@ def to_reply(body: bytes, latency_ms: int) -> Reply:
         reason if isinstance(reason, str) else None,
         latency_ms,
     )
-
-
-def token_count(usage: Any, key: str) -> int | None:
-    """Servers that do not count send nothing or 0. Both mean unknown."""
-    count = usage.get(key) if isinstance(usage, dict) else None
-    return count if type(count) is int and 0 < count < 2**53 else None
 
 
 def refusal(status: int, body: bytes, headers: Mapping[str, str], request: Mapping[str, Any]) -> Fault:

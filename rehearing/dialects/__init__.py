@@ -1,0 +1,1 @@
+"""Other APIs' messages, put into OpenAI chat form."""
