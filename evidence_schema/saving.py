@@ -16,10 +16,14 @@ from evidence_schema.to_rows import Rows, to_rows
 Saved = Literal["added", "known", "extended", "conflict"]
 
 
-def save_sessions(store: Store, sessions: Sequence[Session]) -> list[Saved]:
-    """Store them in one transaction, and say what became of each."""
+def save_sessions(store: Store, sessions: Sequence[Session], *, replace: bool = False) -> list[Saved]:
+    """Store them in one transaction, and say what became of each.
+
+    `replace` is for sessions that were rebuilt from all that the store had of them, and more.
+    """
     rows = [to_rows(session) for session in sessions]
     with store.writing() as connection:
+        delete_sessions(connection, [session.id for session in sessions] if replace else [])
         return save_rows(connection, rows)
 
 

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from rehearing.errors import UserError
 from rehearing.files import read_text
 from rehearing.judge.rules import Policy, Rules, Scene
+from rehearing.privacy import Privacy
 from rehearing.validation import suggestion, validated
 
 CONFIG_NAME = "rehearing.toml"
@@ -91,6 +92,7 @@ class Config(Section):
     )
     versions: dict[str, Version] = {}
     tools: Rules = Rules()
+    privacy: Privacy = Privacy()
     scenes: dict[str, Scene] = {}
     notify: dict[str, str] = Field(default={}, repr=False)
     path: Path = Field(exclude=True)

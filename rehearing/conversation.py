@@ -115,7 +115,7 @@ def checked_tools(tools: object) -> list[Tool]:
         named = isinstance(function, dict) and isinstance(function.get("name"), str)
         if not named and tool.get("type", "function") == "function":
             raise UserError(f"tools[{number}] has no name")
-    return checked
+    return tools if checked == tools else checked  # decisions that share a list are hashed once
 
 
 def _wrapped(tool: Tool) -> Tool:

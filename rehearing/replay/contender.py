@@ -11,6 +11,7 @@ from rehearing.config import Config, Version
 from rehearing.conversation import checked_tools
 from rehearing.errors import UserError
 from rehearing.files import read_json, read_text
+from rehearing.privacy import Masker
 from rehearing.replay import prompts
 from rehearing.replay.faults import Fault
 from rehearing.replay.server import same_model
@@ -29,14 +30,17 @@ class Contender:
 
     @classmethod
     def of(cls, config: Config, name: str, version: Version) -> "Contender":
+        mask = Masker(config.privacy).value
+
         def prompt(of: Version | None) -> str | None:
-            return read_text(config.folder / of.prompt_file) if of and of.prompt_file else None
+            # Masked as the recordings are, so that it matches them and its replays keep no secret.
+            return mask(read_text(config.folder / of.prompt_file)) if of and of.prompt_file else None
 
         baseline = config.version(config.baseline) if config.baseline else None
         tools = None
         if version.tools_file:
             path = config.folder / version.tools_file
-            data = read_json(path)
+            data = mask(read_json(path))
             try:
                 tools = checked_tools(data.get("tools") if isinstance(data, dict) else data)
             except UserError as error:
