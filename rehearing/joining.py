@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from evidence_schema.messages import PROMPT_ROLES, RESULT_ROLES, Message, arguments_of, calls_of, text_of
 from rehearing.events import Exchange
@@ -46,6 +47,7 @@ class Joiner:
     def __init__(self) -> None:
         self._open: OrderedDict[str, _Open] = OrderedDict()
         self._by_last: dict[int, dict[str, None]] = {}
+        self._by_call: dict[str, dict[str, None]] = {}
         self._lock = threading.RLock()
 
     def session_of(self, exchange: Exchange, new_id: Callable[[], str]) -> str:
@@ -68,6 +70,8 @@ class Joiner:
         for key in self._by_last.get(marks[-1], ()) if marks else ():
             if self._open[key].failed and self._open[key].tail == marks:  # the same request, tried again
                 return key
+        if key := self._awaiting(spoken, marks):
+            return key
         anchor = next((i for i in reversed(range(len(spoken))) if spoken[i].get("role") == "assistant"), None)
         if anchor is None:
             return None
@@ -87,6 +91,14 @@ class Joiner:
                     break
         return best
 
+    def _awaiting(self, spoken: list[Message], marks: list[int]) -> str | None:
+        """Some agents send a tool's result without the message that made the call."""
+        said = [i for i, message in enumerate(spoken) if message.get("role") not in RESULT_ROLES]
+        if not said or said[-1] == len(spoken) - 1 or calls_of(spoken[said[-1]]):
+            return None
+        keys = self._by_call.get(str(spoken[-1].get("tool_call_id")), ())
+        return next((key for key in keys if all(marks[i] in self._open[key].seen for i in said)), None)
+
     def _remember(self, session: str, exchange: Exchange, marks: list[int]) -> None:
         before = self._forget(session)
         output = exchange.output
@@ -97,16 +109,24 @@ class Joiner:
         seen.update(tail)
         self._open[session] = _Open(tail, _call_ids(output) if output else set(), _prompt(exchange), not output, seen)
         self._by_last.setdefault(tail[-1], {})[session] = None
+        for id in self._open[session].call_ids:
+            self._by_call.setdefault(id, {})[session] = None
         if len(self._open) > _MOST_OPEN:
             self._forget(next(iter(self._open)))
 
     def _forget(self, session: str) -> _Open | None:
         held = self._open.pop(session, None)
         if held:
-            del self._by_last[held.tail[-1]][session]
-            if not self._by_last[held.tail[-1]]:
-                del self._by_last[held.tail[-1]]
+            _unlist(self._by_last, held.tail[-1], session)
+            for id in held.call_ids:
+                _unlist(self._by_call, id, session)
         return held
+
+
+def _unlist(index: dict[Any, dict[str, None]], key: int | str, session: str) -> None:
+    del index[key][session]
+    if not index[key]:
+        del index[key]
 
 
 def _marks(exchange: Exchange) -> list[int]:
