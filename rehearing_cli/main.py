@@ -13,7 +13,7 @@ import typer
 from evidence_schema.errors import StoreError
 from rehearing import __version__
 from rehearing.errors import UserError
-from rehearing_cli import check, demo, diff, doctor, export, import_, init, options, run
+from rehearing_cli import check, demo, diff, doctor, export, import_, init, options, proxy, run
 from rehearing_cli.options import Exit
 
 app = typer.Typer(
@@ -25,7 +25,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, init.init, doctor.doctor, import_.import_, export.export, check.check, run.run, diff.diff):
+for command in (
+    demo.demo,
+    init.init,
+    doctor.doctor,
+    import_.import_,
+    proxy.proxy,
+    export.export,
+    check.check,
+    run.run,
+    diff.diff,
+):
     app.command(command.__name__.rstrip("_"))(command)
 
 
