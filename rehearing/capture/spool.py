@@ -80,7 +80,7 @@ class SessionLog:
             for folder in (self._spool.folder.parent, self._spool.folder):
                 folder.mkdir(mode=0o700, exist_ok=True)
             return False
-        with open(descriptor, "wb") as file:
+        with os.fdopen(descriptor, "wb") as file:
             before = os.fstat(descriptor)
             if (before.st_ino, before.st_size) != self._end:
                 self._written.clear()

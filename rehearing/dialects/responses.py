@@ -124,6 +124,8 @@ class Histories:
             params=_settings(request),
             input_tokens=token_count(reply.get("usage"), "input_tokens"),
             output_tokens=token_count(reply.get("usage"), "output_tokens"),
-            finish_reason=output and ("length" if is_cut else "tool_calls" if "tool_calls" in output else "stop"),
+            finish_reason=("length" if is_cut else "tool_calls" if "tool_calls" in output else "stop")
+            if output
+            else None,
             **fields,
         )
