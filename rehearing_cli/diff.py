@@ -61,10 +61,11 @@ def _from_file(store: "Store", config: "Config", path: Path, mark: str) -> "Sele
     from evidence_schema.candidates import recorded_ids
     from rehearing.diffing import Selection
     from rehearing.importers.loading import Importer
+    from rehearing.privacy import Masker
     from rehearing_cli.output import remark
 
     before = set(recorded_ids(store))
-    importer = Importer(store, remark, id_prefix=mark)
+    importer = Importer(store, remark, id_prefix=mark, masker=Masker(config.privacy))
     importer.add_file(path)
     if importer.counts.problems:
         raise Done(Exit.BAD_INPUT)

@@ -9,17 +9,18 @@ from rehearing_cli.options import ConfigFile, Done, Exit, opened
 
 
 def import_(
-    files: Annotated[list[Path], typer.Argument(help="JSON Lines files, one session a line.", metavar="FILE...")],
+    files: Annotated[list[Path], typer.Argument(help="Files or folders; - is standard input.", metavar="FILE...")],
     model: Annotated[str | None, typer.Option(help="The model of sessions that name none.")] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Bring evidence in. What the store has already is not added again."""
+    """Bring evidence in, in any known format. What the store has already is not added again."""
     from rehearing.importers.loading import Importer
+    from rehearing.privacy import Masker
     from rehearing.report.wording import plural
     from rehearing_cli.output import remark, say
 
-    with opened(config) as (_, store):
-        importer = Importer(store, remark, model)
+    with opened(config) as (settings, store):
+        importer = Importer(store, remark, model, masker=Masker(settings.privacy))
         for path in files:
             importer.add_file(path)
     counts = importer.counts
@@ -30,6 +31,11 @@ def import_(
         f"{counts.extended:,} made more complete." * bool(counts.extended),
     ]
     say(" ".join(parts))
+    if others := counts.passed_over:
+        names = ", ".join(map(str, others[:5])) + ", …" * (len(others) > 5)
+        remark(f"Passed over {plural(len(others), 'file')} in no known format: {names}")
+    if counts.incomplete:
+        remark(f"{counts.incomplete:,} cannot be replayed; `rehearing check` says why.")
     if counts.without_model:
         remark(f"{counts.without_model:,} name no model, so runs leave them out. Import again with --model NAME.")
     if counts.problems:

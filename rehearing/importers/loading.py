@@ -1,21 +1,30 @@
 """Importing files into the store, in batches, with what went wrong on the way."""
 
-import json
-from collections import Counter
+import io
+import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from evidence_schema.codec import hash_of
+from evidence_schema.article_files import MAGIC, OtherDatabase, OwnStore
+from evidence_schema.errors import StoreError
 from evidence_schema.records import Session
 from evidence_schema.saving import save_sessions
 from evidence_schema.store import Store
 from rehearing.errors import UserError
-from rehearing.importers.session_lines import from_line
+from rehearing.importers import articles
+from rehearing.importers.conversations import is_message
+from rehearing.importers.formats import KNOWN, UnknownFormat, sessions_in
+from rehearing.importers.json_values import Values
+from rehearing.importers.sources import STANDARD_INPUT, Source, files_in, opened
+from rehearing.privacy import Masker, Privacy
 
 _BATCH_BYTES = 4_000_000
 _BATCH_SESSIONS = 1000
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
 @dataclass(slots=True)
@@ -26,7 +35,9 @@ class Imported:
     known: int = 0
     extended: int = 0
     without_model: int = 0
+    incomplete: int = 0
     problems: int = 0
+    passed_over: list[Path] = field(default_factory=list)  # a folder's files that are not evidence
 
 
 @dataclass(slots=True)
@@ -35,47 +46,69 @@ class Importer:
     complain: Callable[[str], None]
     model: str | None = None
     id_prefix: str = ""
+    masker: Masker = field(default_factory=lambda: Masker(Privacy()))
     counts: Imported = field(default_factory=Imported)
 
     def add_file(self, path: Path) -> None:
+        """A file, a folder, or `-` for standard input."""
+        if path == STANDARD_INPUT or not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir may raise)
+            self._add(self._read(path, was_named=True))
+            return
+        files = list(files_in(path, lambda error: self._unreadable(error.filename, error)))
+        before = len(self.counts.passed_over)
+        self._add(each for file in files for each in self._read(file, was_named=False))
+        if len(self.counts.passed_over) - before == len(files):
+            self._problem(str(path), f"it holds no file in a known format. Known: {KNOWN}")
+
+    def _read(self, path: Path, was_named: bool) -> Iterator[tuple[str, Session]]:
+        name, now = "standard input" if path == STANDARD_INPUT else str(path), datetime.now(UTC)
         try:
-            self._add(self._read(path))
-        except OSError as error:
-            self._problem(str(path), f"it cannot be read: {error.strerror}")
-
-    def _read(self, path: Path) -> Iterator[tuple[str, Session, int]]:
-        now = datetime.now(UTC)
-        twins: Counter[str] = Counter()
-        with path.open("rb") as file:
-            for number, raw in enumerate(file, 1):
-                place = f"{path}:{number}"
+            with opened(path) as (source, is_on_disk):
                 try:
-                    if not raw.strip():
-                        continue
-                    line = json.loads(raw)
-                    if not isinstance(line, dict):
-                        raise UserError("it is not a JSON object")
-                    session = from_line(
-                        {**line, "model": line.get("model") or self.model}, now + timedelta(microseconds=number)
-                    )
-                except (ValueError, RecursionError) as error:
-                    self._problem(place, f"it is not valid JSON: {error}")
-                except UserError as error:
-                    self._problem(place, str(error))
-                else:
-                    if not session.id:
-                        key = hash_of(line)[:16]
-                        twins[key] += 1
-                        session.id = key if twins[key] == 1 else f"{key}-{twins[key]}"
-                    session.id = self.id_prefix + session.id
-                    yield place, session, len(raw)
+                    if source.head == MAGIC:
+                        yield from self._database(path if is_on_disk else source, name, now)
+                    else:
+                        text = io.TextIOWrapper(io.BufferedReader(source), "utf-8", "surrogateescape")
+                        yield from sessions_in(Values(text, name, is_message), now, self._problem)
+                except UnknownFormat as error:
+                    if not was_named and not (error.fault and _JSON_SUFFIXES.intersection(path.suffixes)):
+                        self.counts.passed_over.append(path)
+                    elif not source.fault:
+                        self._problem(name, str(error))
+                if source.fault:
+                    self._problem(name, source.fault)
+        except OwnStore:
+            if was_named:
+                self._problem(name, "it is a Rehearing store; run `rehearing export` on it, and import that")
+            else:
+                self.counts.passed_over.append(path)
+        except (StoreError, UserError) as error:
+            self._problem(name, str(error))
+        except OSError as error:
+            self._unreadable(name, error)
 
-    def _add(self, sessions: Iterable[tuple[str, Session, int]]) -> None:
+    def _database(self, file: Path | Source, name: str, now: datetime) -> Iterator[tuple[str, Session]]:
+        with TemporaryDirectory() as folder:
+            path = file if isinstance(file, Path) else Path(folder, "copy.db")
+            if isinstance(file, Source):  # SQLite reads only from a file
+                with path.open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+            try:
+                yield from articles.sessions(path, name, now, self._problem)
+            except OtherDatabase:
+                raise UnknownFormat from None
+
+    def _add(self, sessions: Iterable[tuple[str, Session]]) -> None:
         batch: list[tuple[str, Session]] = []
         size = 0
-        for place, session, length in sessions:
-            batch.append((place, session))
-            size += length
+        for place, session in sessions:
+            if session.model is None and self.model:
+                session.model = self.model
+                for decision in session.decisions:
+                    decision.model = decision.model or self.model
+            session.id = self.id_prefix + session.id
+            batch.append((place, self.masker.session(session)))
+            size += sum(300 + len(str(message.get("content"))) for message in session.messages)
             if size >= _BATCH_BYTES or len(batch) == _BATCH_SESSIONS:
                 self._save(batch)
                 batch, size = [], 0
@@ -91,10 +124,14 @@ class Importer:
                 counts.calls += len(session.calls)
                 counts.decisions += len(session.decisions)
                 counts.without_model += session.model is None
+                counts.incomplete += session.status == "incomplete"
             else:
                 counts.known += saved == "known"
                 counts.extended += saved == "extended"
 
+    def _unreadable(self, name: str, error: OSError) -> None:
+        self._problem(name, f"it cannot be read: {error.strerror}")
+
     def _problem(self, place: str, cause: str) -> None:
         self.counts.problems += 1
-        self.complain(f"{place}: {cause}.")
+        self.complain(f"{place}: {cause.removesuffix('.')}.")
