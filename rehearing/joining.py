@@ -70,8 +70,8 @@ class Joiner:
         for key in self._by_last.get(marks[-1], ()) if marks else ():
             if self._open[key].failed and self._open[key].tail == marks:  # the same request, tried again
                 return key
-        if key := self._awaiting(spoken, marks):
-            return key
+        if waiting := self._awaiting(spoken, marks):
+            return waiting
         anchor = next((i for i in reversed(range(len(spoken))) if spoken[i].get("role") == "assistant"), None)
         if anchor is None:
             return None
