@@ -1,5 +1,7 @@
 """Reading OpenTelemetry traces in OTLP's JSON encoding."""
 
+import base64
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
@@ -64,7 +66,7 @@ def _span(place: str, span: dict[str, Any], shared: dict[str, Any]) -> Span:
         error = status.get("message") or attributes.get("exception.message") or attributes.get("error.type") or "error"
     return Span(
         place=place,
-        trace=str(_member(span, "traceId")),
+        trace=_trace_id(str(_member(span, "traceId"))),
         id=str(_member(span, "spanId") or ""),
         parent=str(_member(span, "parentSpanId") or ""),
         name=str(span.get("name") or ""),
@@ -74,6 +76,11 @@ def _span(place: str, span: dict[str, Any], shared: dict[str, Any]) -> Span:
         error=str(error) if error else None,
         dropped=whole_number(_member(span, "droppedAttributesCount")) or 0,
     )
+
+
+def _trace_id(id: str) -> str:
+    """In hex, as trace viewers show it. Protobuf's own JSON encoder writes base64."""
+    return base64.b64decode(id).hex() if re.fullmatch(r"[A-Za-z0-9+/]{22}==", id) else id
 
 
 def _from_events(events: list[dict[str, Any]]) -> dict[str, Any]:

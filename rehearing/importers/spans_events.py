@@ -32,6 +32,7 @@ def to_exchange(span: Span, histories: Histories) -> Exchange:
         if "input" in body:
             whole = histories.exchange(body, reply)
             messages, defect, settings = whole.messages, whole.defect, whole.params
+            finish = whole.finish_reason or finish
         elif objects_in(body.get("messages")):
             settings = anthropic.exchange(body, None).params if anthropic.is_call(body, reply) else settings_of(body)
     # LangChain's Langfuse callback appends the definitions to the messages.
@@ -43,7 +44,8 @@ def to_exchange(span: Span, histories: Histories) -> Exchange:
 
     def tokens(side: str, older: str) -> int | None:
         keys = (f"gen_ai.usage.{side}_tokens", f"gen_ai.usage.{older}_tokens", f"llm.token_count.{older}")
-        return whole_number(usage.get(f"{older}_tokens")) or whole_number(span.first(*keys))
+        counts = (usage.get(f"{older}_tokens"), span.first(*keys), usage.get(f"{side}_tokens"))
+        return next(filter(None, map(whole_number, counts)), None)
 
     model = span.first("gen_ai.request.model") or body.get("model") or invocation.get("model")
     defects = (

@@ -1,9 +1,10 @@
 """Putting a session's model calls and tool runs in the order that the model gave them."""
 
+import json
 from collections import defaultdict
 from typing import Any
 
-from evidence_schema.codec import hash_of, to_text
+from evidence_schema.codec import to_text
 from evidence_schema.messages import Message, arguments_of, calls_of
 from rehearing.events import Event, Exchange, ToolRun
 from rehearing.importers.spans import Span, decoded
@@ -85,4 +86,8 @@ def _by_clock(pair: tuple[Span, Event]) -> tuple[int, bool, int, int, str]:
 def _keys(id: Any, name: str, arguments: Any) -> list[tuple[str, ...]]:
     """Ways to find a call, the surest first."""
     by_id: list[tuple[str, ...]] = [("id", str(id))] if id else []
-    return [*by_id, ("arguments", name, hash_of(decoded(arguments))), ("name", name)]
+    given = decoded(arguments)
+    # Tracing decorators wrap the arguments, as in {"input": {…}} or {"args": [], "kwargs": {…}}.
+    wrapped = [given[key] for key in ("input", "kwargs") if key in given] if isinstance(given, dict) else []
+    spellings = (json.dumps(each, sort_keys=True) for each in (given, *wrapped))
+    return [*by_id, *(("arguments", name, spelling) for spelling in spellings), ("name", name)]
