@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/installed
 	$(BIN)/rehearing demo
 
 test: lint
 	$(BIN)/pytest -n 2
+
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -20,6 +20,7 @@ from rehearing.judge.scores import Scores
 from rehearing.judge.steps import calls_in
 from rehearing.judge.toolbox import Toolbox
 from rehearing.judge.trial import Result
+from rehearing.lookup import session_id
 from rehearing.replay.passes import usage_of
 from rehearing.run.changes import text_diff, tools_change
 from rehearing.run.plan import Change
@@ -43,14 +44,6 @@ class Diff:
     results: list[Result]
     changes: list[Change]
     unpaired: int  # the target's sessions in a scene that the baseline does not have
-
-
-def session_id(store: Store, given: str) -> str | None:
-    """The session with that id, or the one whose id starts so."""
-    found = candidates.starting_with(store, given)
-    if len(found) > 1 and given not in found:
-        raise UserError(f"Several sessions start with {given!r}: {', '.join(found)}. Give more of the id.")
-    return given if given in found else next(iter(found), None)
 
 
 def select(store: Store, config: Config, given: str) -> Selection:

@@ -19,6 +19,7 @@ from rehearing.config import Config
 from rehearing.errors import UserError
 from rehearing.judge.reference import declarations
 from rehearing.judge.toolbox import Toolbox
+from rehearing.lookup import recorded_id
 from rehearing.plain import from_plain, to_plain
 from rehearing.replay import prompts
 from rehearing.replay.contender import Contender
@@ -64,7 +65,7 @@ def plan_run(
     for name, target in contenders(config, request).items():
         agent = target.version.agent or (baseline.version.agent if baseline else None)
         if agent not in samples:
-            samples[agent] = _sample(Sampler(store, config, gate, agent), request, seed)
+            samples[agent] = _sample(store, Sampler(store, config, gate, agent), request, seed)
         sample = samples[agent]
         plan = Plan(
             regression_id=f"{run_id}-{len(plans) + 1}" if plans else run_id,
@@ -101,9 +102,9 @@ def store_plans(store: Store, plans: Sequence[Plan]) -> None:
     )
 
 
-def _sample(sampler: Sampler, request: Request, seed: int) -> Sample:
+def _sample(store: Store, sampler: Sampler, request: Request, seed: int) -> Sample:
     if request.sessions:
-        return sampler.these(request.sessions)
+        return sampler.these([recorded_id(store, given) for given in request.sessions])
     return sampler.everything() if request.everything else sampler.by_tier(request.tier, seed, datetime.now(UTC))
 
 
