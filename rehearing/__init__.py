@@ -4,18 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rehearing.capture.recorder import Recorder
     from rehearing.errors import UserError
     from rehearing.judge.compare import Comparison, compare
     from rehearing.judge.findings import Finding
     from rehearing.judge.rules import Rules
 
 __version__ = "0.1.0"
-__all__ = ["Comparison", "Finding", "Rules", "UserError", "compare"]
+__all__ = ["Comparison", "Finding", "Recorder", "Rules", "UserError", "compare"]
 
 # An agent imports this package at start-up, so nothing is loaded until it is used.
 _HOMES = {
     "Comparison": "judge.compare",
     "Finding": "judge.findings",
+    "Recorder": "capture.recorder",
     "Rules": "judge.rules",
     "UserError": "errors",
     "compare": "judge.compare",
