@@ -99,11 +99,10 @@ async def _stream(reply: aiohttp.ClientResponse, tap: Tap | None, send: Send) ->
     headers = end_to_end(reply.raw_headers)
     if tap:
         tap.begin(reply.status, headers)
-    held, more = b"", not reply.content.at_eof()
-    if tap and not more:
-        tap.end()
-    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-    while True:
+    held, more = b"", True
+
+    async def piece() -> Json:
+        nonlocal held, more
         data = await reply.content.readany()
         more = not reply.content.at_eof()
         if tap:
@@ -114,9 +113,15 @@ async def _stream(reply: aiohttp.ClientResponse, tap: Tap | None, send: Send) ->
         data, held = held + data, b""
         if tap and tap.awaits_end:
             data, held = data[:-1], data[-1:]
-        await send({"type": "http.response.body", "body": data, "more_body": more})
-        if not more:
-            return
+        return {"type": "http.response.body", "body": data, "more_body": more}
+
+    # A reply that is already whole is recorded first, so that the client is woken once and not twice.
+    whole = await piece() if reply.content.is_eof() else None
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    if whole:
+        await send(whole)
+    while more:
+        await send(await piece())
 
 
 async def _body(headers: Headers, receive: Receive) -> bytes | None:
