@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from evidence_schema.records import Session
+from rehearing.conversation import ROLES
 from rehearing.dialects import anthropic, responses
 from rehearing.errors import UserError
 from rehearing.importers import sharegpt
@@ -55,7 +56,7 @@ def session_from(record: Any, now: datetime) -> Session:
     elif key == "input" and _is_conversation(line.get("output")):
         messages = messages + line.pop("output")
     if isinstance(messages, list) and all(isinstance(message, dict) for message in messages):
-        messages = _in_chat_form(messages, line, is_items=key in ("input", "output"))
+        messages = _in_chat_form(list(map(_with_plain_role, messages)), line, is_items=key in ("input", "output"))
     session = from_line(line | {"messages": messages}, now)
     if line.get("time") in (None, ""):
         session.time = time_in(line) or now
@@ -77,6 +78,11 @@ def _in_chat_form(messages: list[Any], line: dict[str, Any], is_items: bool) -> 
     if isinstance(line.get("system"), str | list) and not any(each.get("role") == "system" for each in messages):
         return anthropic.to_messages([], line.pop("system")) + messages
     return messages
+
+
+def _with_plain_role(message: dict[str, Any]) -> dict[str, Any]:
+    role = message.get("role")
+    return message if role in ROLES or not isinstance(role, str) else message | {"role": role.strip().lower()}
 
 
 def _is_item(message: dict[str, Any]) -> bool:

@@ -77,6 +77,8 @@ class Importer:
                         self._problem(name, str(error))
                 if source.fault:
                     self._problem(name, source.fault)
+                elif was_named and not source.size:
+                    self._problem(name, "it is empty; export it again")
         except OwnStore:
             if was_named:
                 self._problem(name, "it is a Rehearing store; run `rehearing export` on it, and import that")

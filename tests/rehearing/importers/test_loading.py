@@ -254,3 +254,12 @@ def test_task_scene_files_keep_reasoning_and_failures(load, tmp_path):
     [session], told = load(gzip.compress(data))
     assert (told, session.scene, session.messages[1]["reasoning_content"]) == ([], "weather", "Look first")
     assert (session.calls[0].status, session.calls[0].error_message) == ("timeout", "slow")
+
+
+def test_an_empty_file_is_reported(load):
+    assert "it is empty" in load("")[1][0]
+
+
+def test_a_role_may_be_capitalised(load):
+    [session], _ = load(json.dumps([{"role": "User", "content": "Hi"}, {"role": "ASSISTANT", "content": "Hello"}]))
+    assert session.messages == [user("Hi"), says("Hello")]
