@@ -30,7 +30,12 @@ from rehearing.config import load_config
 from rehearing.evidence import open_store
 
 MESSAGES = 30
-BLOCK = 4
+BLOCK = 2
+FIGURES = (
+    "The call with 30 messages",
+    "The mean of the conversation's 15 calls, with its start and end",
+    "A first call with 30 messages, none seen before",
+)
 SCHEMA = {"type": "object", "properties": {"order": {"type": "string", "description": "The order's number."}}}
 TOOLS: Any = [
     {"type": "function", "function": {"name": f"tool_{n}", "description": "Look up an order.", "parameters": SCHEMA}}
@@ -63,8 +68,8 @@ class Caller:
             api_key="-", base_url="http://127.0.0.1/v1", http_client=httpx2.Client(transport=transport)
         )
 
-    def converse(self, number: int, around: Callable[[], AbstractContextManager[Any]]) -> tuple[float, float]:
-        """Microseconds for the call with 30 messages, and for the mean call with the session's start and end."""
+    def converse(self, number: int, around: Callable[[], AbstractContextManager[Any]]) -> tuple[float, ...]:
+        """Microseconds for each of `FIGURES`."""
         messages = conversation(number)
         replies = {n: json.dumps(completion(m)).encode() for n, m in enumerate(messages) if m["role"] == "assistant"}
         start = time.thread_time()
@@ -73,7 +78,13 @@ class Caller:
                 before = time.thread_time()
                 self.client.chat.completions.create(model="m", messages=messages[:position], tools=TOOLS)
                 last = time.thread_time() - before
-        return last * 1e6, (time.thread_time() - start) * 1e6 / len(replies)
+        mean = (time.thread_time() - start) / len(replies)
+        unseen = conversation(-number - 1)[:MESSAGES]
+        with around():
+            before = time.thread_time()
+            self.client.chat.completions.create(model="m", messages=unseen, tools=TOOLS)
+            cold = time.thread_time() - before
+        return last * 1e6, mean * 1e6, cold * 1e6
 
 
 @contextmanager
@@ -88,11 +99,11 @@ def instrumented() -> Iterator[None]:
     yield
     instrumentor.uninstrument()
     provider.shutdown()
-    if len(memory.get_finished_spans()) != BLOCK * MESSAGES // 2:
+    if len(memory.get_finished_spans()) != BLOCK * (MESSAGES // 2 + 1):
         raise SystemExit("The instrumentor did not record every call.")
 
 
-def measure(config: Path, rounds: int) -> dict[str, list[tuple[float, float]]]:
+def measure(config: Path, rounds: int) -> dict[str, list[tuple[float, ...]]]:
     recorder = Recorder(config=config)
     plain, wrapped = Caller(), Caller()
     recorder.wrap(wrapped.client)
@@ -102,7 +113,7 @@ def measure(config: Path, rounds: int) -> dict[str, list[tuple[float, float]]]:
         "recorder": (wrapped, nullcontext, recorder.session),
         "recorder, no session": (wrapped, nullcontext, nullcontext),
     }
-    times: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    times: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     for _ in range(rounds):
         for name, (caller, block, around) in ways.items():
             with block():
@@ -110,7 +121,7 @@ def measure(config: Path, rounds: int) -> dict[str, list[tuple[float, float]]]:
                     times[name].append(caller.converse(sum(map(len, times.values())), around))
     recorder.flush(120)
     with closing(open_store(load_config(config))) as store:
-        if len(list(recorded_ids(store))) != 2 * rounds * BLOCK:
+        if len(list(recorded_ids(store))) != 4 * rounds * BLOCK:
             raise SystemExit("The recorder did not record every conversation.")
     return times
 
@@ -118,7 +129,7 @@ def measure(config: Path, rounds: int) -> dict[str, list[tuple[float, float]]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--other", required=True, help="the folder in which the instrumentor is installed")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=40)
     options = parser.parse_args()
     sys.path.insert(0, options.other)
     for package in ("openai", "openinference-instrumentation-openai", "opentelemetry-sdk"):
@@ -127,7 +138,7 @@ def main() -> None:
         config = Path(folder, "rehearing.toml")
         config.touch()
         times = measure(config, options.rounds)
-    for column, title in enumerate(("The call with 30 messages", "The mean of the conversation's 15 calls")):
+    for column, title in enumerate(FIGURES):
         medians = {name: statistics.median(pair[column] for pair in pairs) for name, pairs in times.items()}
         bare = medians.pop("bare")
         print(f"{title}: {bare:.0f} µs bare")

@@ -72,7 +72,8 @@ class _Watch:
 
 def _observe(call: ModelCall, arguments: dict[str, Any]) -> None:
     response = arguments["response"]
-    if not call.answer(response.request.content, response.content if response.is_closed else None):
+    reply = response.content if response.is_closed else None
+    if not call.answer(response.request.content, reply, streamed=arguments["stream"]):
         tap = _Tap(call, response)
         response.iter_bytes, response.aiter_bytes = tap.iter_bytes, tap.aiter_bytes
         response.close, response.aclose = tap.close, tap.aclose

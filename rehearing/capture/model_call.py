@@ -31,7 +31,7 @@ class ModelCall:
         self.trail = trails.whereabouts.current()
         self.answered = self.started = False
         self._trails, self._convert, self._stream_kind = trails, convert, stream_kind
-        self._request: dict[str, Any] = {}
+        self._request: bytes | dict[str, Any] = {}
         self._stream: ChatStream | ResponsesStream | None = None
         self._parts: list[bytes] = []
         self._error: str | None = None
@@ -46,11 +46,11 @@ class ModelCall:
     def whole(self) -> bool:
         return self._read_out if self._stream is None else self._stream.finished
 
-    def answer(self, request: bytes, reply: bytes | None) -> bool:
+    def answer(self, request: bytes, reply: bytes | None, *, streamed: bool) -> bool:
         """Take the bodies as they were sent. False: the reply is still to be read, and must be fed."""
         self.answered, self._last_read = True, time.perf_counter()
-        self._request = json.loads(request)
-        if self._request.get("stream"):
+        self._request = request
+        if streamed:
             self._stream, self._events = self._stream_kind(), EventParser()
         elif reply is not None:
             self._parts.append(reply)
@@ -90,7 +90,7 @@ class ModelCall:
     def _exchange(self) -> Exchange:
         cut = self.answered and not self.whole
         return self._convert(
-            self._request,
+            self._trails.bodies.parse(self._request) if isinstance(self._request, bytes) else self._request,
             self._reply(),
             time=self._time,
             latency_ms=round((self._last_read - self._began) * 1000),

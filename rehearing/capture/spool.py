@@ -3,8 +3,9 @@
 import os
 import threading
 import tomllib
-from dataclasses import fields
+from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from rehearing.privacy import Masker, Privacy
 SUFFIX = ".jsonl"
 TAKEN = ".taken"  # the collector has the file, and writers start a new one
 _FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_NOTHING = object()
 
 
 def spool_folder(config_path: Path) -> Path:
@@ -45,34 +47,48 @@ class SessionLog:
         self._spool = spool
         self._path = str(spool.folder / (digest(to_bytes(session_id)) + SUFFIX))
         self._written: set[str] = set()
+        self._last: list[tuple[str, Any]] = []  # the pieces of the last exchange, with their hashes
         self._end = (0, 0)  # the file and its size, as this log left them
         self._lock, self._pid = threading.Lock(), os.getpid()
 
     def head(self, **session_fields: Any) -> None:
-        self._append({"head": self._spool.masker.value(_plain(session_fields))}, {})
+        self._append("head", _plain(session_fields), {}, [])
 
     def add(self, event: Event) -> None:
-        values = _plain({field.name: getattr(event, field.name) for field in fields(event)})
-        pieces: dict[str, Any] = {}
-
-        def named(value: Any) -> str:
-            pieces[key := digest(to_bytes(value))[:16]] = value
-            return key
-
+        """The event's messages and tools must not be changed afterwards."""
+        values = _plain({name: getattr(event, name) for name in event.__slots__})
+        named: dict[str, Any] = {}
+        parts: list[tuple[str, Any]] = []
         if isinstance(event, Exchange):
-            values["messages"] = [named(message) for message in event.messages]
-            values |= {key: named(values[key]) for key in ("output", "tools") if key in values}
-        self._append({type(event).__name__: self._spool.masker.value(values)}, pieces)
+            others = [key for key in ("tools", "output") if key in values]
+            given = [*(values.pop(key) for key in others), *values.pop("messages")]
+            # A request mostly repeats the last one, and comparing is far quicker than hashing.
+            self._last = parts = [
+                old if part is old[1] or part == old[1] else (_key(part), part)
+                for part, old in zip(given, chain(self._last, repeat(("", _NOTHING))), strict=False)
+            ]
+            keys = [key for key, _ in parts]
+            named = dict(zip(others, keys, strict=False), messages=keys[len(others) :])
+            # A count holds no secret, but the word "token" in its name would cost a search for one.
+            named |= {key: values.pop(key) for key in ("input_tokens", "output_tokens") if key in values}
+        self._append(type(event).__name__, values, named, parts)
 
-    def _append(self, entry: dict[str, Any], pieces: dict[str, Any]) -> None:
+    def _append(self, kind: str, values: dict[str, Any], safe: dict[str, Any], parts: list[tuple[str, Any]]) -> None:
         if self._pid != os.getpid():  # a fork may have copied the lock while it was held
             self._lock, self._pid = threading.Lock(), os.getpid()
-        entry |= {"session": self.id, "at": datetime.now(UTC).isoformat(), "nonce": os.urandom(6).hex()}
-        with self._lock:
-            while not self._write(entry, pieces):
-                pass
+        entry = {"session": self.id, "at": datetime.now(UTC).isoformat(), "nonce": os.urandom(6).hex()}
 
-    def _write(self, entry: dict[str, Any], pieces: dict[str, Any]) -> bool:
+        def line() -> bytes:
+            new = {key: part for key, part in parts if key not in self._written}
+            masked, *pieces = self._spool.masker.value([values, *new.values()])
+            return to_bytes({kind: masked | safe, **entry, "pieces": dict(zip(new, pieces, strict=True))})
+
+        with self._lock:
+            while not self._write(line):
+                pass
+            self._written.update(key for key, _ in parts)
+
+    def _write(self, line: Callable[[], bytes]) -> bool:
         """False if the collector took the file meanwhile. It drops what it thus gets twice."""
         try:
             descriptor = os.open(self._path, _FLAGS, 0o600)
@@ -80,21 +96,24 @@ class SessionLog:
             for folder in (self._spool.folder.parent, self._spool.folder):
                 folder.mkdir(mode=0o700, exist_ok=True)
             return False
-        with os.fdopen(descriptor, "wb") as file:
+        try:
             before = os.fstat(descriptor)
             if (before.st_ino, before.st_size) != self._end:
                 self._written.clear()
-            new = {key: self._spool.masker.value(value) for key, value in pieces.items() if key not in self._written}
             # The first line end keeps this entry apart from one that a crash cut short.
-            line = b"\n" + to_bytes({**entry, "pieces": new}) + b"\n"
-            file.write(line)
-            file.flush()
-            self._written.update(new)
-            self._end = before.st_ino, before.st_size + len(line)
-            try:
-                return os.stat(self._path).st_ino == before.st_ino  # noqa: PTH116
-            except FileNotFoundError:
-                return False
+            data = rest = b"\n" + line() + b"\n"
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+            self._end = before.st_ino, before.st_size + len(data)
+            return os.stat(self._path).st_ino == before.st_ino  # noqa: PTH116
+        except FileNotFoundError:
+            return False
+        finally:
+            os.close(descriptor)
+
+
+def _key(piece: Any) -> str:
+    return digest(to_bytes(piece))[:16]
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from weakref import WeakSet
 
 from evidence_schema.messages import arguments_of, calls_of
 from rehearing import __version__
+from rehearing.capture.request_bodies import RequestBodies
 from rehearing.capture.shield import warn
 from rehearing.capture.spool import SessionLog, Spool
 from rehearing.capture.whereabouts import Whereabouts
@@ -83,6 +84,7 @@ class Trails:
         self.whereabouts: Whereabouts[Trail] = Whereabouts()
         self.last_joined: ContextVar[Trail | None] = ContextVar("rehearing_joined", default=None)
         self.streams: dict[OpenStream, None] = {}
+        self.bodies = RequestBodies()
         self._spool, self._labels, self._on_write = spool, labels, on_write
         self._joiner = Joiner()
         self._open: set[Trail] = set()
