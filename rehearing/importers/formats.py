@@ -20,7 +20,7 @@ class Format(Protocol):
     def sessions(self, records: Records, now: datetime, complain: Complain) -> Iterator[tuple[str, Session]]: ...
 
 
-# The narrower come first: a trace or a pair holds messages too.
+# The narrower formats come first, since a trace or a pair holds messages too.
 FORMATS: tuple[Format, ...] = (otlp, langfuse, pairs, message_lines, conversations)
 KNOWN = "; ".join([*(each.NAME for each in reversed(FORMATS)), articles.NAME])
 _ENVELOPES = ("sessions", "conversations", "data", "records", "rows", "logs", "interactions", "items", "results")
