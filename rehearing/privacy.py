@@ -27,17 +27,18 @@ _KEYS = re.compile(
         |-----BEGIN[ A-Z]{{0,30}}PRIVATE\ KEY-----[\w\s+/=\\:,]*(?:-----END[ A-Z]{{0,30}}KEY-----)?
     )
     |(?i:bearer\ )(?P<bearer>{_RANDOM})
-    |(?i:authorization\\?["']?[:=]\ ?\\?["']?basic\ )(?P<basic>[\w+/]{{8,}}=*)
+    |(?i:authorization\\*["']?[:=]\ ?\\*["']?basic\ )(?P<basic>[\w+/]{{8,}}=*)
     |://[^\s/:@"'\\]{{0,100}}:(?P<password>[^\s/@"'\\\[]{{1,200}})@
     |(?:hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)(?P<hook>[\w/-]{{20,}})
-    |(?i:{_SECRET_NAMES})\\?["']?\ ?[:=]\ ?\\?["']?(?P<named>{_RANDOM})""",
+    |(?i:{_SECRET_NAMES})\\*["']?\ ?[:=]\ ?\\*["']?(?P<named>{_RANDOM})""",
     re.VERBOSE | re.ASCII,
 )
-# Looking for these first is some thirty times quicker than the pattern, and most text has none.
+# Each form has one of these near its start. Trying the pattern only there is some thirty times quicker.
 _SIGNS = (
-    b"sk- sk_ pk- pk_ rk- rk_ ghp_ gho_ ghu_ ghs_ ghr_ _pat_ glpat hf_ npm_ r8_ xai- xox akia asia aiza ya29 eyj "
-    b"-----begin bearer authorization :// key secret token passw"
+    b"sk- sk_ pk- pk_ rk- rk_ ghp_ gho_ ghu_ ghs_ ghr_ pat- pat_ hf_ npm_ r8_ xai- xox akia asia aiza ya29 eyj "
+    b"-begin bearer authoriz :// hooks key secret token passw"
 ).split()
+_NEAR = 24
 _NAMED = re.compile(rf"{_SECRET_NAMES}$", re.IGNORECASE)
 _IS_RANDOM = re.compile(_RANDOM, re.ASCII)
 _EMAIL = re.compile(r"(?:(?<![\w.+\\-])|(?<=\\[nrt]))[\w.+-]{1,64}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+", re.ASCII)
@@ -89,7 +90,7 @@ class Masker:
                     parts[id(part)] = part
         originals = list(parts.values())
         masked = self.value(originals)
-        if masked is originals:  # a stand-in has the word "key" in it, so there is none of those either
+        if masked is originals:  # it has no stand-in either
             return session
         if known := set(_STAND_IN.findall(to_bytes(masked).decode())):
             masked = _mapped(masked, lambda text, _: _IS_RANDOM.sub(lambda m: self._again(m[0], known), text))
@@ -137,8 +138,14 @@ _CONTENT = {
 
 
 def _may_hold_key(data: bytes) -> bool:
-    lowered = data.lower()
-    return any(sign in lowered for sign in _SIGNS)
+    lowered, text = data.lower(), data.decode("latin-1")
+    for sign in _SIGNS:
+        found = lowered.find(sign)
+        while found >= 0:
+            if any(_KEYS.match(text, start) for start in range(max(found - _NEAR, 0), found + 1)):
+                return True
+            found = lowered.find(sign, found + 1)
+    return b"masked-key-" in data
 
 
 def _mapped(value: Any, change: Any, name: str = "") -> Any:
