@@ -3,9 +3,9 @@
 import os
 import threading
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from itertools import chain, repeat
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from rehearing.privacy import Masker, Privacy
 SUFFIX = ".jsonl"
 TAKEN = ".taken"  # the collector has the file, and writers start a new one
 _FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
-_NOTHING = object()
 
 
 def spool_folder(config_path: Path) -> Path:
@@ -40,53 +39,74 @@ class Spool:
 
 
 class SessionLog:
-    """Each line is a JSON object. A message or tool set is written once to a file, and then named by its hash."""
+    """Each line is a JSON object. A message or tool set is written once to a file, and then named by a key."""
 
     def __init__(self, spool: Spool, session_id: str) -> None:
         self.id = session_id
         self._spool = spool
-        self._path = str(spool.folder / (digest(to_bytes(session_id)) + SUFFIX))
+        self._path = f"{spool.folder}{os.sep}{digest(to_bytes(session_id))}{SUFFIX}"
+        self._messages: list[Any] = []  # those of the last exchange
+        self._keys: list[str] = []
+        self._tools: tuple[str, Any] = ("", None)
         self._written: set[str] = set()
-        self._last: list[tuple[str, Any]] = []  # the pieces of the last exchange, with their hashes
         self._end = (0, 0)  # the file and its size, as this log left them
-        self._lock, self._pid = threading.Lock(), os.getpid()
+        self._own()
 
     def head(self, **session_fields: Any) -> None:
-        self._append("head", _plain(session_fields), {}, [])
+        with self._turn():
+            self._append("head", _plain(session_fields.items()), {}, {})
 
     def add(self, event: Event) -> None:
         """The event's messages and tools must not be changed afterwards."""
-        values = _plain({name: getattr(event, name) for name in event.__slots__})
-        named: dict[str, Any] = {}
-        parts: list[tuple[str, Any]] = []
-        if isinstance(event, Exchange):
-            others = [key for key in ("tools", "output") if key in values]
-            given = [*(values.pop(key) for key in others), *values.pop("messages")]
-            # A request mostly repeats the last one, and comparing is far quicker than hashing.
-            self._last = parts = [
-                old if part is old[1] or part == old[1] else (_key(part), part)
-                for part, old in zip(given, chain(self._last, repeat(("", _NOTHING))), strict=False)
-            ]
-            keys = [key for key, _ in parts]
-            named = dict(zip(others, keys, strict=False), messages=keys[len(others) :])
-            # A count holds no secret, but the word "token" in its name would cost a search for one.
-            named |= {key: values.pop(key) for key in ("input_tokens", "output_tokens") if key in values}
-        self._append(type(event).__name__, values, named, parts)
+        values = _plain((name, getattr(event, name)) for name in event.__slots__)
+        with self._turn():
+            named, pieces = self._name_pieces(values) if isinstance(event, Exchange) else ({}, {})
+            self._append(type(event).__name__, values, named, pieces)
 
-    def _append(self, kind: str, values: dict[str, Any], safe: dict[str, Any], parts: list[tuple[str, Any]]) -> None:
-        if self._pid != os.getpid():  # a fork may have copied the lock while it was held
-            self._lock, self._pid = threading.Lock(), os.getpid()
-        entry = {"session": self.id, "at": datetime.now(UTC).isoformat(), "nonce": os.urandom(6).hex()}
+    def _own(self) -> None:
+        self._lock, self._pid = threading.Lock(), os.getpid()
+        self._new_key = map(f"{os.urandom(5).hex()}{{}}".format, count()).__next__
+
+    def _turn(self) -> "threading.Lock":
+        if self._pid != os.getpid():  # a fork copies the keys to come, and may copy the lock while it is held
+            self._own()
+        return self._lock
+
+    def _name_pieces(self, values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Take from `values` what is written as keys or needs no masking; also give the pieces by key."""
+        messages = list(values.pop("messages"))
+        # A request mostly extends the last one, and comparing is far quicker than hashing.
+        if messages[: len(self._messages)] == self._messages:
+            keys = self._keys + [self._new_key() for _ in range(len(messages) - len(self._keys))]
+        else:
+            keys = [digest(to_bytes(message))[:16] for message in messages]
+        self._messages, self._keys = messages, keys
+        named: dict[str, Any] = {"messages": keys}
+        pieces = dict(zip(keys, messages, strict=True))
+        if (tools := values.pop("tools", None)) is not None:
+            if tools is not self._tools[1] and tools != self._tools[1]:
+                self._tools = self._new_key(), tools
+            named["tools"], pieces[self._tools[0]] = self._tools
+        if "output" in values:
+            named["output"] = key = self._new_key()
+            pieces[key] = values.pop("output")
+        # A count holds no secret, but the word "token" in its name would cost a search for one.
+        for name in ("input_tokens", "output_tokens"):
+            if name in values:
+                named[name] = values.pop(name)
+        return named, pieces
+
+    def _append(self, kind: str, values: dict[str, Any], safe: dict[str, Any], pieces: dict[str, Any]) -> None:
+        entry = {"session": self.id, "at": datetime.now(UTC).isoformat(), "nonce": self._new_key()}
 
         def line() -> bytes:
-            new = {key: part for key, part in parts if key not in self._written}
-            masked, *pieces = self._spool.masker.value([values, *new.values()])
-            return to_bytes({kind: masked | safe, **entry, "pieces": dict(zip(new, pieces, strict=True))})
+            new = [*(pieces.keys() - self._written)]
+            masked, *parts = self._spool.masker.value([values, *(pieces[key] for key in new)])
+            return to_bytes({kind: masked | safe, **entry, "pieces": dict(zip(new, parts, strict=True))})
 
-        with self._lock:
-            while not self._write(line):
-                pass
-            self._written.update(key for key, _ in parts)
+        while not self._write(line):
+            pass
+        self._written.update(pieces)
 
     def _write(self, line: Callable[[], bytes]) -> bool:
         """False if the collector took the file meanwhile. It drops what it thus gets twice."""
@@ -112,9 +132,5 @@ class SessionLog:
             os.close(descriptor)
 
 
-def _key(piece: Any) -> str:
-    return digest(to_bytes(piece))[:16]
-
-
-def _plain(values: dict[str, Any]) -> dict[str, Any]:
-    return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in values.items() if v is not None}
+def _plain(values: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in values if v is not None}
