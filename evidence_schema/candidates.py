@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from evidence_schema.loading import load_content
+from evidence_schema.records import Tier
 from evidence_schema.store import Store, batches
 from evidence_schema.tables import request_session, tool_call_log
 
@@ -50,11 +51,11 @@ def newest(store: Store, limit: int, scene: str | None = None) -> list[tuple[str
         return [(key, stratum) for key, stratum in rows]
 
 
-def with_tiers(store: Store, tiers: Collection[str]) -> list[tuple[str, str, str]]:
-    """The sessions that came with one of those tiers: id, stratum and tier."""
-    query = sa.select(s.session_id, s.stratum, s.tier).where(s.tier.in_(tiers), _RECORDED)
+def with_tiers(store: Store, tiers: Collection[str]) -> list[tuple[str, Tier]]:
+    """The sessions that came with one of those tiers."""
+    query = sa.select(s.session_id, s.tier).where(s.tier.in_(tiers), _RECORDED)
     with store.reading() as connection:
-        return sorted((key, stratum, tier) for key, stratum, tier in connection.execute(query))
+        return sorted((key, tier) for key, tier in connection.execute(query))
 
 
 def recorded_ids(store: Store, **equal: str | None) -> Iterator[tuple[str, str]]:

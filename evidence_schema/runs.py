@@ -23,6 +23,7 @@ class Run:
     regression_id: str
     run_id: str
     target_version: str
+    selection: str
     started_at: datetime
     plan: Any
     finished_at: datetime | None = None

@@ -148,6 +148,7 @@ regression_result = Table(
     Column("param_match_ratio", Float, doc="Null if neither side made a call"),
     Column("final_answer_bleu", Float, doc="Null if neither side replied"),
     Column("verdict", Text, nullable=False, doc="pass, warning, fail or error"),
+    Column("breaks", Boolean, nullable=False, doc="A failure, or drift on a write"),
     Column("fail_type", Text, doc="The code of the worst finding"),
     Column("expected_desc", Text, doc="What the reference did there"),
     Column("evidence_summary", Text, doc="The worst finding's sentence"),
@@ -156,6 +157,7 @@ regression_result = Table(
     Column("executor", Text, doc="The release of Rehearing that judged"),
     Column("reg_date", UtcTime, nullable=False),
     Index("result_by_session", "session_id", "reg_date"),
+    Index("result_by_target", "target_version", "breaks"),
 )
 
 regression_run = Table(
@@ -164,6 +166,7 @@ regression_run = Table(
     Column("regression_id", Text, primary_key=True, doc="One target of one run"),
     Column("run_id", Text, nullable=False),
     Column("target_version", Text, nullable=False),
+    Column("selection", Text, nullable=False, doc="The lowest tier, `all` or `named`"),
     Column("started_at", UtcTime, nullable=False),
     Column("finished_at", UtcTime),
     Column("outcome", Text, doc="ok, regressed or inconclusive. Null until it has finished"),
@@ -185,4 +188,31 @@ replay_log = Table(
     Column("detail", JsonText, nullable=False, doc="What each draw showed"),
     Column("logged_at", UtcTime, nullable=False),
     Index("log_by_version", "session_id", "version_key"),
+)
+
+tier_change = Table(
+    "tier_change",
+    metadata,
+    Column("kind", Text, primary_key=True, doc="scene or session"),
+    Column("name", Text, primary_key=True),
+    Column("changed_at", UtcTime, primary_key=True),
+    Column("was", Text, nullable=False),
+    Column("tier", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("by_person", Boolean, nullable=False, doc="If so, results do not move it"),
+    Column("regression_id", Text, doc="The run that moved it"),
+    Column("sessions", JsonText, nullable=False, doc="Those that showed a scene's failures"),
+)
+
+review = Table(
+    "review",
+    metadata,
+    Column("session_id", Text, primary_key=True),
+    Column("reviewed_at", UtcTime, primary_key=True),
+    Column("regression_id", Text, nullable=False, doc="The run whose findings were reviewed"),
+    Column("choice", Text, nullable=False, doc="regression, accept, retire, reference or rule"),
+    Column("reviewer", Text, nullable=False),
+    Column("reason", Text),
+    Column("findings", JsonText, nullable=False, doc="A signature of each finding that it settles"),
+    Column("replay_id", Text, doc="For `reference`, the replay that takes the recording's place"),
 )

@@ -13,11 +13,11 @@ from evidence_schema.records import Tier
 from evidence_schema.store import Store
 from evidence_schema.to_rows import LOTS
 from rehearing.config import Config
+from rehearing.tiers import sessions_in
 
 # The reasons against each session, of those given, that is unfit to replay.
 Gate = Callable[[Sequence[str]], Mapping[str, Sequence[str]]]
 
-PER_SCENE = 5  # the newest sessions of a scene that has a tier
 _WINDOW = 200
 _MOST_NEWEST = 20_000
 _COVERING_SHARE = 0.6  # of a sample, at most, is spent on making sure that every trait is in it
@@ -43,12 +43,11 @@ class Sampler:
         self._admit(ids, len(ids))
         return self._sample
 
-    def by_tier(self, tier: Tier, seed: int, now: datetime) -> Sample:
-        tiers = ("P0",) if tier == "P0" else ("P0", "P1")
-        fixed = [(key, stratum) for key, stratum, _ in candidates.with_tiers(self._store, tiers)]
-        for name, scene in self._config.scenes.items():
-            fixed += candidates.newest(self._store, PER_SCENE, name) if scene.tier in tiers else ()
-        self.these([key for key, stratum in fixed if stratum not in self._others])
+    def by_tier(self, tier: Tier, seed: int, now: datetime, broken: Sequence[str] = ()) -> Sample:
+        """A run with a sample also takes the `broken` sessions, which failed last time."""
+        fixed = sessions_in(self._store, self._config, min(tier, "P1")) + list(broken if tier == "P2" else ())
+        rows = candidates.heads(self._store, fixed, "stratum")
+        self.these([key for key in fixed if key in rows and rows[key].stratum not in self._others])
         if tier == "P2":
             wanted = len(self._sample.sessions) + self._config.sample
             self._stratified(wanted, random.Random(seed), now - timedelta(days=7))

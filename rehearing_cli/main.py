@@ -13,7 +13,7 @@ import typer
 from evidence_schema.errors import StoreError
 from rehearing import __version__
 from rehearing.errors import UserError
-from rehearing_cli import check, demo, diff, doctor, export, import_, init, options, proxy, run
+from rehearing_cli import check, demo, diff, doctor, export, import_, init, options, proxy, run, scenes
 from rehearing_cli.options import Exit
 
 app = typer.Typer(
@@ -35,6 +35,7 @@ for command in (
     check.check,
     run.run,
     diff.diff,
+    scenes.scenes,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

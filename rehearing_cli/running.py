@@ -5,13 +5,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from evidence_schema.runs import find_runs
 from rehearing.config import Config
-from rehearing.errors import UserError
 from rehearing.evidence import open_store
 from rehearing.files import write_text
 from rehearing.report import machine, terminal, wording
 from rehearing.report.folder import folder_of
+from rehearing.run.claims import cut_short
 from rehearing.run.plan import Request
 from rehearing.run.planning import contenders, plan_run
 from rehearing.run.summary import Finished, finished_run
@@ -23,11 +22,7 @@ from rehearing_cli.progress_bar import watching
 
 def run_flow(config: Config, request: Request, resume: bool, ready: Callable[[], None]) -> list[Finished]:
     with closing(open_store(config)) as store:
-        cut_short = find_runs(store, finished=False) if resume else []
-        if request.targets:
-            cut_short = [run for run in cut_short if run.target_version in request.targets]
-        if resume and not cut_short:
-            raise UserError("No run was cut short, so there is nothing to resume. Leave out --resume.")
+        resumed = cut_short(config, store, request.targets) if resume else None
         if not resume:
             contenders(config, request)  # a mistake in the config should not wait for Prefect
             import checks.gate  # noqa: F401  (while the server starts)
@@ -36,7 +31,6 @@ def run_flow(config: Config, request: Request, resume: bool, ready: Callable[[],
         from flows.weekly import weekly
 
         ready()
-        resumed = cut_short[0].run_id if cut_short else None
         parameters: dict[str, Any] = {
             "tier": request.tier,
             "everything": request.everything,

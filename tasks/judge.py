@@ -15,7 +15,7 @@ def judge(config: str, run_id: str) -> list[tuple[Outcome, str]]:
     job = workspace.job(config, run_id)
     outcomes = []
     for plan in job.plans.values():
-        summary = finish(job.store, plan).summary
+        summary = finish(job.config, job.store, plan).summary
         outcomes.append((summary.outcome, wording.headline(plan, summary)))
         get_run_logger().info("%s %s", outcomes[-1][1], wording.counts_line(summary))
     return outcomes

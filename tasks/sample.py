@@ -10,7 +10,7 @@ from evidence_schema.runs import find_runs
 from rehearing.report import wording
 from rehearing.run import progress
 from rehearing.run.plan import Request
-from rehearing.run.planning import plan_run, store_plans
+from rehearing.run.planning import check_unchanged, plan_run, store_plans
 from tasks import workspace
 from tasks.check import check_evidence
 
@@ -23,9 +23,12 @@ def sample_sessions(config: str, run_id: str, request: Request) -> None:
     def gate(ids: Sequence[str]) -> dict[str, list[str]]:
         return check_evidence(config, run_id, quote(ids))
 
-    if not find_runs(store, run_id=run_id):
+    workspace.hold(config, run_id)
+    if is_new := not find_runs(store, run_id=run_id):
         store_plans(store, plan_run(settings, store, request, gate, run_id))
     plans = list(workspace.job(config, run_id).plans.values())
     for plan in plans:
+        if not is_new:
+            check_unchanged(settings, plan)
         get_run_logger().info("%s The gate left out %d.", wording.estimate(plan), plan.left_out)
     progress.watcher.planned(plans)

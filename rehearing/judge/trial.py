@@ -81,6 +81,10 @@ class Result:
     excess: int = 0  # see `Tally.early_excess`
     unsettled_write: bool = False  # a suspected failure that turned out to be drift
 
+    @property
+    def breaks(self) -> bool:
+        return self.verdict == "fail" or self.unsettled_write
+
 
 @dataclass(slots=True)
 class Trial:

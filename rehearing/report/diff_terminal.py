@@ -13,7 +13,7 @@ from rehearing.diffing import Diff, scene_counts, side_of
 from rehearing.judge.findings import clipped
 from rehearing.judge.outcome import causes_of
 from rehearing.judge.steps import Step
-from rehearing.report import wording
+from rehearing.report import tables, wording
 from rehearing.report.alignment import aligned
 from rehearing.report.escaping import one_line
 from rehearing.report.terminal import STYLES, cause_lines, labelled, line
@@ -50,10 +50,9 @@ def version_lines(diff: Diff) -> Iterator[RenderableType]:
     yield from (line(wording.change_line(change)) for change in diff.changes)
     yield from cause_lines(causes_of(diff.results))
     scenes = scene_counts(diff.results)
-    table = Table("scene", "fail", "warning", "pass", box=None)
-    for scene, counts in list(scenes.items())[:_MOST_SCENES]:
-        table.add_row(Text(one_line(scene)), *(str(counts[verdict]) for verdict in ("fail", "warning", "pass")))
-    yield from (Text(), table)
+    heads = ("scene", "fail", "warning", "pass")
+    rows = [(scene, *(counts[verdict] for verdict in heads[1:])) for scene, counts in scenes.items()]
+    yield from (Text(), tables.table(heads, rows[:_MOST_SCENES]))
     if len(scenes) > _MOST_SCENES:
         yield line(f"And {wording.plural(len(scenes) - _MOST_SCENES, 'more scene')}; --json lists every session.")
     if diff.unpaired:

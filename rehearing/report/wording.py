@@ -6,6 +6,7 @@ from rehearing.judge.outcome import Cause, Reason
 from rehearing.run.plan import Change, Plan
 from rehearing.run.summary import Summary
 
+_MOST_MOVES = 5
 REASONS: dict[Reason, str] = {
     "failed": "{fail} of {sessions} sessions fail",
     "less_steady": "the target is less steady than the baseline, over {sessions} sessions",
@@ -79,6 +80,14 @@ def scope_lines(plan: Plan, summary: Summary) -> list[str]:
             f"0 of {judged:,} failed: the true rate is under {ceil(100 * summary.bound)}% (95% confidence). "
             "A rarer fault, or one in a task that was never recorded, is not ruled out."
         )
+    if summary.newly_broken or summary.fixed:
+        lines.append(f"Since the last run: {len(summary.newly_broken)} newly broken, {len(summary.fixed)} fixed.")
+    lines += [
+        f"The {move.kind} {move.name} is {'promoted' if move.tier < move.was else 'demoted'} to {move.tier}: it {move.reason}."
+        for move in summary.moves[:_MOST_MOVES]
+    ]
+    if len(summary.moves) > _MOST_MOVES:
+        lines.append(f"{len(summary.moves) - _MOST_MOVES} more tiers moved; `rehearing scenes` lists them.")
     if not summary.sessions:
         lines.append("Bring evidence in with `rehearing import`, or choose a lower --tier.")
     if plan.left_out:

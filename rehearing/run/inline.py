@@ -24,4 +24,4 @@ def run_inline(
         for batch in rounds(job):
             for work in batch:
                 do_work(job, work)
-        return [finish(store, plan) for plan in job.plans.values()]
+        return [finish(config, store, plan) for plan in job.plans.values()]

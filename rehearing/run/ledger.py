@@ -53,6 +53,7 @@ def result_row(plan: Plan, result: Result) -> dict[str, Any]:
         "target_version": plan.target.name,
         **to_plain(result.scores),
         "verdict": result.verdict,
+        "breaks": result.breaks,
         "fail_type": worst and worst.code,
         "expected_desc": (worst and worst.baseline) or "as the baseline",
         "evidence_summary": worst.message if worst else "No change that matters.",

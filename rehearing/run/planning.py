@@ -10,6 +10,7 @@ from itertools import accumulate, islice
 
 from evidence_schema import candidates
 from evidence_schema.codec import hash_of, storable, to_text
+from evidence_schema.history import still_broken
 from evidence_schema.loading import load_sessions
 from evidence_schema.messages import Tool, calls_of, prompt_of
 from evidence_schema.records import Session
@@ -62,10 +63,12 @@ def plan_run(
     started = datetime.now(UTC)
     samples: dict[str | None, Sample] = {}
     plans: list[Plan] = []
-    for name, target in contenders(config, request).items():
+    targets = contenders(config, request)
+    broken = [key for target in targets.values() for key in still_broken(store, target.name, started)]
+    for name, target in targets.items():
         agent = target.version.agent or (baseline.version.agent if baseline else None)
         if agent not in samples:
-            samples[agent] = _sample(store, Sampler(store, config, gate, agent), request, seed)
+            samples[agent] = _sample(store, Sampler(store, config, gate, agent), request, seed, broken)
         sample = samples[agent]
         plan = Plan(
             regression_id=f"{run_id}-{len(plans) + 1}" if plans else run_id,
@@ -94,6 +97,7 @@ def store_plans(store: Store, plans: Sequence[Plan]) -> None:
                 regression_id=p.regression_id,
                 run_id=p.run_id,
                 target_version=p.target.name,
+                selection=p.selection,
                 started_at=p.started,
                 plan=to_plain(p),
             )
@@ -102,10 +106,26 @@ def store_plans(store: Store, plans: Sequence[Plan]) -> None:
     )
 
 
-def _sample(store: Store, sampler: Sampler, request: Request, seed: int) -> Sample:
+def version_key(config: Config, contender: Contender, digest: str | None) -> str:
+    """With the judge's rules, since what a stored draw showed depends on them."""
+    return hash_of([contender.key(digest), repr(config.tools)])
+
+
+def check_unchanged(config: Config, plan: Plan) -> None:
+    """Half a run on one version and half on another would be a verdict on neither."""
+    for party in filter(None, (plan.baseline, plan.target)):
+        contender = Contender.of(config, party.name, party.version(config))
+        digest = _party(config, contender, party.configured, Endpoint).digest if party.digest else None
+        if version_key(config, contender, digest or party.digest) != party.key:
+            raise UserError(f"{party.name} or [tools] has changed since run {plan.run_id} began. Start a new run.")
+
+
+def _sample(store: Store, sampler: Sampler, request: Request, seed: int, broken: list[str]) -> Sample:
     if request.sessions:
         return sampler.these([recorded_id(store, given) for given in request.sessions])
-    return sampler.everything() if request.everything else sampler.by_tier(request.tier, seed, datetime.now(UTC))
+    return (
+        sampler.everything() if request.everything else sampler.by_tier(request.tier, seed, datetime.now(UTC), broken)
+    )
 
 
 def _party(config: Config, contender: Contender, configured: str, connect: Connect) -> Party:
@@ -117,7 +137,7 @@ def _party(config: Config, contender: Contender, configured: str, connect: Conne
         name=contender.name,
         configured=configured,
         model=version.model,
-        key=hash_of([contender.key(server.digest), repr(config.tools), repr(config.scenes)]),
+        key=version_key(config, contender, server.digest),
         prompt_version=version.prompt_version,
         server=server.kind,
         concurrency=server.concurrency,

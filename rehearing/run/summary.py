@@ -1,10 +1,12 @@
 """Summing up one target's results."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from evidence_schema.history import TierChange, still_broken
 from evidence_schema.runs import Run, find_runs, finish_run, requests_made
 from evidence_schema.store import Store
+from rehearing.config import Config
 from rehearing.judge.outcome import (
     Cause,
     Outcome,
@@ -19,6 +21,7 @@ from rehearing.judge.trial import Coverage, Result
 from rehearing.plain import from_plain, to_plain
 from rehearing.run.ledger import results_of
 from rehearing.run.plan import Plan
+from rehearing.tiers import move_tiers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,9 @@ class Summary:
     bound: float | None  # on the true rate of failing sessions
     causes: list[Cause]
     unsteady: list[Cause]
+    newly_broken: list[str] = field(default_factory=list)  # since this target's earlier runs
+    fixed: list[str] = field(default_factory=list)
+    moves: list[TierChange] = field(default_factory=list)
 
     @property
     def sessions(self) -> int:
@@ -46,9 +52,15 @@ class Finished:
     results: list[Result]
 
 
-def finish(store: Store, plan: Plan) -> Finished:
+def finish(config: Config, store: Store, plan: Plan) -> Finished:
     results = results_of(store, plan.regression_id)
-    summary = summarise(results, requests_made(store, plan.regression_id), plan)
+    broken = set(still_broken(store, plan.target.name, plan.started))
+    summary = replace(
+        summarise(results, requests_made(store, plan.regression_id), plan),
+        newly_broken=[r.session_id for r in results if r.breaks and r.session_id not in broken],
+        fixed=[r.session_id for r in results if r.session_id in broken and not r.breaks and r.verdict != "error"],
+        moves=move_tiers(store, config, plan.regression_id, results),
+    )
     finish_run(store, plan.regression_id, summary.outcome, to_plain(summary))
     return Finished(plan, summary, results)
 

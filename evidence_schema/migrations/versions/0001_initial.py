@@ -132,6 +132,7 @@ def upgrade() -> None:
         sa.Column("param_match_ratio", sa.Float),
         sa.Column("final_answer_bleu", sa.Float),
         sa.Column("verdict", sa.Text, nullable=False),
+        sa.Column("breaks", sa.Boolean, nullable=False),
         sa.Column("fail_type", sa.Text),
         sa.Column("expected_desc", sa.Text),
         sa.Column("evidence_summary", sa.Text),
@@ -141,11 +142,13 @@ def upgrade() -> None:
         sa.Column("reg_date", sa.DateTime(timezone=True), nullable=False),
     )
     op.create_index("result_by_session", "regression_result", ["session_id", "reg_date"])
+    op.create_index("result_by_target", "regression_result", ["target_version", "breaks"])
     op.create_table(
         "regression_run",
         sa.Column("regression_id", sa.Text, primary_key=True),
         sa.Column("run_id", sa.Text, nullable=False),
         sa.Column("target_version", sa.Text, nullable=False),
+        sa.Column("selection", sa.Text, nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("finished_at", sa.DateTime(timezone=True)),
         sa.Column("outcome", sa.Text),
@@ -166,5 +169,28 @@ def upgrade() -> None:
         sa.Column("logged_at", sa.DateTime(timezone=True), nullable=False),
     )
     op.create_index("log_by_version", "replay_log", ["session_id", "version_key"])
+    op.create_table(
+        "tier_change",
+        sa.Column("kind", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("changed_at", sa.DateTime(timezone=True), primary_key=True),
+        sa.Column("was", sa.Text, nullable=False),
+        sa.Column("tier", sa.Text, nullable=False),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("by_person", sa.Boolean, nullable=False),
+        sa.Column("regression_id", sa.Text),
+        sa.Column("sessions", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "review",
+        sa.Column("session_id", sa.Text, primary_key=True),
+        sa.Column("reviewed_at", sa.DateTime(timezone=True), primary_key=True),
+        sa.Column("regression_id", sa.Text, nullable=False),
+        sa.Column("choice", sa.Text, nullable=False),
+        sa.Column("reviewer", sa.Text, nullable=False),
+        sa.Column("reason", sa.Text),
+        sa.Column("findings", sa.Text, nullable=False),
+        sa.Column("replay_id", sa.Text),
+    )
     for name, query in VIEWS.items():
         op.execute(f"CREATE VIEW {name} AS {query}")

@@ -1,0 +1,86 @@
+"""What earlier runs found, and the tiers and reviews that followed from it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from evidence_schema.records import Tier
+from evidence_schema.store import Store, batches
+from evidence_schema.tables import regression_result, regression_run, request_session, review, tier_change
+
+Kind = Literal["scene", "session"]
+result, s = regression_result.c, request_session.c
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TierChange:
+    kind: Kind
+    name: str
+    changed_at: datetime
+    was: Tier
+    tier: Tier
+    reason: str
+    by_person: bool = False
+    regression_id: str | None = None
+    sessions: list[str]  # those that showed a scene's failures, which stay in its tier
+
+
+def add_tier_changes(store: Store, changes: Sequence[TierChange]) -> None:
+    if changes:
+        with store.writing() as connection:
+            connection.execute(tier_change.insert(), [asdict(change) for change in changes])
+
+
+def tier_changes(store: Store) -> list[TierChange]:
+    """Oldest first."""
+    with store.reading() as connection:
+        rows = connection.execute(tier_change.select().order_by(tier_change.c.changed_at))
+        return [TierChange(**row._asdict()) for row in rows]
+
+
+def past_results(store: Store, kind: Kind, names: Sequence[str], runs: int) -> list[sa.Row[Any]]:
+    """The results of those scenes or sessions in the newest so many runs, oldest first."""
+    run = regression_run.c
+    recent = sa.select(run.regression_id, run.run_id, run.started_at, run.selection)
+    newest = recent.order_by(run.started_at.desc()).limit(runs).subquery()
+    columns = result["session_id", "target_version", "verdict", "breaks"]
+    query = (
+        sa.select(newest, *columns, s.scene_name, s.tier)
+        .join(regression_result, result.regression_id == newest.c.regression_id)
+        .join(request_session, s.session_id == result.session_id)
+    )
+    # Spelt so that the planner starts from the runs, and not from a scene's million sessions.
+    column = sa.func.coalesce(s.scene_name, "") if kind == "scene" else result.session_id
+    with store.reading() as connection:
+        rows = [row for part in batches(names) for row in connection.execute(query.where(column.in_(part)))]
+    return sorted(rows, key=lambda row: row.started_at)
+
+
+def still_broken(store: Store, target: str, before: datetime) -> list[str]:
+    """Sessions that broke with that target, and that neither a later run nor a person has settled."""
+    later = regression_result.alias().c
+    mended = sa.exists().where(
+        later.session_id == result.session_id,
+        later.target_version == target,
+        later.reg_date.between(result.reg_date, before),
+        later.verdict != "error",
+        ~later.breaks,
+    )
+    settled = sa.exists().where(
+        review.c.session_id == result.session_id,
+        review.c.reviewed_at > result.reg_date,
+        review.c.choice != "regression",
+    )
+    query = sa.select(result.session_id).distinct().order_by(result.session_id)
+    broke = (result.target_version == target) & (result.breaks == sa.true()) & (result.reg_date < before)
+    with store.reading() as connection:
+        return list(connection.scalars(query.where(broke, ~mended, ~settled)))
+
+
+def scene_sizes(store: Store) -> dict[str, int]:
+    query = sa.select(s.scene_name, sa.func.count()).where(s.scene_name.is_not(None), s.replay_of.is_(None))
+    with store.reading() as connection:
+        return {name: count for name, count in connection.execute(query.group_by(s.scene_name))}  # noqa: C416
