@@ -29,7 +29,7 @@ def scenes(
 
     from rehearing import scene_list
     from rehearing.report.tables import table
-    from rehearing.tiers import place
+    from rehearing.tiers import TIERS, place
     from rehearing_cli.output import emit, say, show
 
     if tier and not name:
@@ -39,7 +39,7 @@ def scenes(
         if subject and tier:
             if subject[0] == "scene" and subject[1] in settings.scenes and settings.scenes[subject[1]].tier:
                 raise UserError(f"The tier of {name} is set in the config or its scene file; change it there.")
-            chosen = None if tier is Choice.AUTO else tier.value
+            chosen = next((known for known in TIERS if known == tier.value), None)
             place(store, settings, subject, chosen, "set by a person" if chosen else "left to move with results")
         entries = scene_list.entries(store, settings, subject)
     if as_json:

@@ -128,6 +128,8 @@ def _session(entries: _Entries, stored: Session | None) -> Session:
         head = kept | head | {"metadata": stored.metadata | head.get("metadata", {})}
         if stored.status == "incomplete" and (stored.note != _STILL_OPEN or "status" not in head):
             head |= {"status": "incomplete", "note": stored.note}
+        elif "status" not in head and not any(isinstance(event, Exchange) for event in entries.events):
+            head |= {"status": stored.status, "note": stored.note}
     if entries.torn:
         head |= {"status": "incomplete", "note": "its last entry was cut short, by a crash or a full disk"}
     elif head.get("status") == "incomplete":

@@ -45,9 +45,13 @@ class Loader:
             if not waiting(self._spool.folder):
                 return True
             command = [*module, str(self._spool.config_path), str(settled_for)]
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
-            problem = done.returncode and (done.stderr.decode(errors="replace").strip() or "?").splitlines()[-1]
-        except (OSError, RuntimeError, subprocess.TimeoutExpired) as error:
+            quiet = subprocess.DEVNULL
+            process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=subprocess.PIPE)
+            said = process.communicate(timeout=timeout)[1].decode(errors="replace").strip() or "?"
+            problem = process.returncode and said.splitlines()[-1]
+        except subprocess.TimeoutExpired:  # it is left to finish by itself
+            return False
+        except (OSError, RuntimeError) as error:
             problem = type(error).__name__
         if problem and not self._warned:
             self._warned = True

@@ -83,7 +83,8 @@ def scope_lines(plan: Plan, summary: Summary) -> list[str]:
     if summary.newly_broken or summary.fixed:
         lines.append(f"Since the last run: {len(summary.newly_broken)} newly broken, {len(summary.fixed)} fixed.")
     lines += [
-        f"The {move.kind} {move.name} is {'promoted' if move.tier < move.was else 'demoted'} to {move.tier}: it {move.reason}."
+        f"The {move.kind} {move.name} is {'promoted' if move.tier < move.was else 'demoted'} to {move.tier}: "
+        f"it {move.reason}."
         for move in summary.moves[:_MOST_MOVES]
     ]
     if len(summary.moves) > _MOST_MOVES:
