@@ -25,7 +25,7 @@ def test_tiers_come_whole_and_on_top_of_the_sample(store):
     save(store, cancellation(1, tier="P0"), cancellation(2, tier="P1"), cancellation(3, scene="vital"))
     save(store, *map(cancellation, range(10, 40)))
     assert sample(store, tier="P0").sessions == ["s1"]
-    assert sample(store, tier="P1", scenes={"vital": Scene(tier="P0")}).sessions == ["s1", "s2", "s3"]
+    assert sample(store, tier="P1", scenes={"vital": Scene(tier="P0")}).sessions == ["s3", "s1", "s2"]
     assert len(sample(store).sessions) == 22
 
 
