@@ -12,7 +12,7 @@ _MOST_CAUSES = 3
 _TYPES = {"ok": "success", "regressed": "failure", "inconclusive": "warning"}
 
 
-def announce(config: Config, run: Finished) -> dict[str, str]:
+def announce(config: Config, run: Finished, link: str | None = None) -> dict[str, str]:
     """Send the summary to every target. Gives the reason for each that did not get it."""
     plan, summary = run.plan, run.summary
     lines = [
@@ -20,7 +20,7 @@ def announce(config: Config, run: Finished) -> dict[str, str]:
         wording.changes_line(plan),
         wording.counts_line(summary),
         *(f"{cause.level}: {wording.cause_line(cause)}" for cause in summary.causes[:_MOST_CAUSES]),
-        f"Run {plan.regression_id}",
+        link or f"Run {plan.regression_id}",
     ]
     body = "\n".join(map(for_chat, lines))
     problems = {
@@ -41,3 +41,10 @@ def send(url: str, title: str, body: str, kind: str) -> str | None:
     except UserError as error:
         return str(error)
     return None if target.notify(title=title, body=body, notify_type=kind) else "the service did not take the message"
+
+
+def announce_crash(config: Config, cause: str, link: str | None = None) -> dict[str, str]:
+    """Say that a run ended without a result."""
+    body = "\n".join(filter(None, ("The run crashed, so nothing was tested.", link)))
+    problems = {name: send(url, "Rehearing: crashed", body, "failure") for name, url in config.notify.items()}
+    return {name: problem for name, problem in problems.items() if problem}
