@@ -5,21 +5,21 @@ from typing import Any
 from prefect import flow
 from prefect.states import State
 
-from evidence_schema.records import Tier
+from flows.parameters import ConfigFile, Everything, LowestTier, Model, Resume, Seed, Sessions, Targets, config_path
 from flows.regression import RUNNER, regress
 from rehearing.run.plan import Request
 
 
 @flow(name="rehearing-upgrade", task_runner=RUNNER)
 def upgrade(
-    config: str,
-    targets: list[str] | None = None,
-    model: str | None = None,
-    tier: Tier = "P2",
-    everything: bool = False,
-    sessions: list[str] | None = None,
-    seed: int | None = None,
-    resume: str | None = None,
+    targets: Targets = None,
+    model: Model = None,
+    tier: LowestTier = "P2",
+    everything: Everything = False,
+    sessions: Sessions = None,
+    seed: Seed = None,
+    resume: Resume = None,
+    config: ConfigFile = None,
 ) -> State[Any]:
     """Replay a sample against configured versions, or against a new model on a configured endpoint."""
     request = Request(
@@ -30,4 +30,4 @@ def upgrade(
         sessions=tuple(sessions or ()),
         seed=seed,
     )
-    return regress(config, request, resume)
+    return regress(config_path(config), request, resume)

@@ -5,19 +5,20 @@ from typing import Any
 from prefect import flow
 from prefect.states import State
 
-from evidence_schema.records import Tier
+from flows.parameters import ConfigFile, Everything, LowestTier, Resume, Seed, Sessions, config_path
 from flows.regression import RUNNER, regress
 from rehearing.run.plan import Request
 
 
 @flow(name="rehearing-weekly", task_runner=RUNNER)
 def weekly(
-    config: str,
-    tier: Tier = "P2",
-    everything: bool = False,
-    sessions: list[str] | None = None,
-    seed: int | None = None,
-    resume: str | None = None,
+    tier: LowestTier = "P2",
+    everything: Everything = False,
+    sessions: Sessions = None,
+    seed: Seed = None,
+    resume: Resume = None,
+    config: ConfigFile = None,
 ) -> State[Any]:
     """Replay a sample against the config's targets, or else against the baseline itself."""
-    return regress(config, Request(tier=tier, everything=everything, sessions=tuple(sessions or ()), seed=seed), resume)
+    request = Request(tier=tier, everything=everything, sessions=tuple(sessions or ()), seed=seed)
+    return regress(config_path(config), request, resume)

@@ -37,14 +37,15 @@ def run_flow(config: Config, request: Request, resume: bool, ready: Callable[[],
             "sessions": list(request.sessions) or None,
             "seed": request.seed,
             "resume": resumed,
+            "config": str(config.path),
             "return_state": True,
         }
         try:
             with watching():
                 if request.targets or request.model:
-                    state = upgrade(str(config.path), list(request.targets) or None, request.model, **parameters)
+                    state = upgrade(list(request.targets) or None, request.model, **parameters)
                 else:
-                    state = weekly(str(config.path), **parameters)
+                    state = weekly(**parameters)
         except KeyboardInterrupt:
             remark("Stopped. What has finished is stored, and `rehearing run --resume` does the rest.")
             raise
