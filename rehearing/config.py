@@ -81,6 +81,18 @@ class Version(Section):
     timeout: float = Field(default=300, gt=0, description="Seconds to wait for one reply.")
 
 
+class ChatTarget(Section):
+    url: str = Field(repr=False, description="An Apprise URL, or a service's own webhook address.")
+    language: Literal["en", "zh"] = Field(default="en", description="`zh` is Simplified Chinese.")
+    bad_news_only: bool = Field(default=False, description="Say nothing of a run that is ok.")
+    values: bool = Field(default=False, description="Include recorded values, session ids and the cause of a crash.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"url": given}
+
+
 class Config(Section):
     database: str = Field(default="sqlite:///.rehearing/evidence.db", description="A SQLite or Postgres URL.")
     baseline: str | None = Field(default=None, description="The version in use.")
@@ -90,11 +102,12 @@ class Config(Section):
     max_requests: int | None = Field(
         default=None, ge=1, description="For each target of a run. By default ten a decision, and at least 1,000."
     )
+    dask: str | None = Field(default=None, min_length=1, description="A Dask scheduler to replay on: tcp://host:8786.")
     versions: dict[str, Version] = {}
     tools: Rules = Rules()
     privacy: Privacy = Privacy()
     scenes: dict[str, Scene] = {}
-    notify: dict[str, str] = Field(default={}, repr=False)
+    notify: dict[str, ChatTarget] = Field(default={}, repr=False)
     path: Path = Field(exclude=True)
 
     @model_validator(mode="after")
