@@ -7,7 +7,7 @@ from typing import Literal
 from evidence_schema import candidates
 from evidence_schema.errors import StoreError
 from evidence_schema.messages import calls_of, text_of
-from rehearing.config import Config
+from rehearing.config import ChatTarget, Config
 from rehearing.errors import UserError
 from rehearing.evidence import open_store
 from rehearing.judge.findings import shown
@@ -16,6 +16,8 @@ from rehearing.replay.contender import Contender
 from rehearing.replay.endpoint import Endpoint
 from rehearing.replay.faults import Fault
 from rehearing.replay.server import loaded_context, probe, same_model
+from rehearing.report.chat_delivery import deliver, services
+from rehearing.report.chat_message import trial_message
 from rehearing.report.wording import plural
 
 Diagnosis = tuple[Literal["ok", "warning", "fail"], str]
@@ -36,7 +38,8 @@ _TOOL_TEST = {
 }
 
 
-def diagnose(config: Config) -> Iterator[Diagnosis]:
+def diagnose(config: Config, send: bool = False) -> Iterator[Diagnosis]:
+    """With `send`, each chat target gets a test message."""
     try:
         with closing(open_store(config)) as store, store.writing():
             pass
@@ -51,6 +54,20 @@ def diagnose(config: Config) -> Iterator[Diagnosis]:
             yield from ((state, f"{name}: {text}") for state, text in _version(config, name))
         except (Fault, UserError) as error:
             yield "fail", f"{name}: {error}"
+    for name, target in config.notify.items():
+        state, text = _chat(target, send)
+        yield state, f"chat {name}: {text}"
+
+
+def _chat(target: ChatTarget, send: bool) -> Diagnosis:
+    try:
+        kinds = ", ".join(str(service.service_name) for service in services(target.url))
+        if not send:
+            return "ok", f"the URL is valid ({kinds}). `rehearing doctor --send` sends a test message."
+        deliver(target.url, trial_message(target))
+    except UserError as error:
+        return "fail", str(error)
+    return "ok", f"a test message was delivered ({kinds})."
 
 
 def _version(config: Config, name: str) -> Iterator[Diagnosis]:

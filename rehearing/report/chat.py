@@ -1,50 +1,33 @@
-"""Telling the team's chat, through Apprise. A message holds no user text and no argument value."""
+"""Telling each chat target what it asked to hear. Nothing here raises: a message never costs a result."""
 
-import logging
+from collections.abc import Callable
 
-from rehearing.config import Config, expanded
+from rehearing.config import ChatTarget, Config
 from rehearing.errors import UserError
-from rehearing.report import wording
-from rehearing.report.escaping import for_chat
+from rehearing.report.chat_delivery import deliver
+from rehearing.report.chat_message import Message, crash_message, run_message
 from rehearing.run.summary import Finished
-
-_MOST_CAUSES = 3
-_TYPES = {"ok": "success", "regressed": "failure", "inconclusive": "warning"}
 
 
 def announce(config: Config, run: Finished, link: str | None = None) -> dict[str, str]:
-    """Send the summary to every target. Gives the reason for each that did not get it."""
-    plan, summary = run.plan, run.summary
-    lines = [
-        wording.headline(plan, summary),
-        wording.changes_line(plan),
-        wording.counts_line(summary),
-        *(f"{cause.level}: {wording.cause_line(cause)}" for cause in summary.causes[:_MOST_CAUSES]),
-        link or f"Run {plan.regression_id}",
-    ]
-    body = "\n".join(map(for_chat, lines))
-    problems = {
-        name: send(url, f"Rehearing: {summary.outcome}", body, _TYPES[summary.outcome])
-        for name, url in config.notify.items()
-    }
-    return {name: problem for name, problem in problems.items() if problem}
-
-
-def send(url: str, title: str, body: str, kind: str) -> str | None:
-    import apprise
-
-    logging.getLogger("apprise").disabled = True  # it prints tokens
-    target = apprise.Apprise()
-    try:
-        if not target.add(expanded(url)):
-            return "it is not an Apprise URL"
-    except UserError as error:
-        return str(error)
-    return None if target.notify(title=title, body=body, notify_type=kind) else "the service did not take the message"
+    """Send the summary. Gives the problem of each target that did not get it, by the target's name."""
+    return _tell(config, lambda target: run_message(config, run, target, link))
 
 
 def announce_crash(config: Config, cause: str, link: str | None = None) -> dict[str, str]:
-    """Say that a run ended without a result."""
-    body = "\n".join(filter(None, ("The run crashed, so nothing was tested.", link)))
-    problems = {name: send(url, "Rehearing: crashed", body, "failure") for name, url in config.notify.items()}
-    return {name: problem for name, problem in problems.items() if problem}
+    """Say that a run ended without a result. By default only the error's type, if `cause` starts with it, is told."""
+    return _tell(config, lambda target: crash_message(config, cause, target, link))
+
+
+def _tell(config: Config, compose: Callable[[ChatTarget], Message]) -> dict[str, str]:
+    problems = {}
+    for name, target in config.notify.items():
+        try:
+            message = compose(target)
+            if message.kind != "success" or not target.bad_news_only:
+                deliver(target.url, message)
+        except UserError as error:
+            problems[name] = str(error)
+        except Exception as error:  # its text may hold the URL
+            problems[name] = f"Sending failed with {type(error).__name__}."
+    return problems

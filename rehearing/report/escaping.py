@@ -5,7 +5,15 @@ import re
 # Control characters, the marks that reverse the direction of text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKUP = re.compile(r"[\\`*_\[\]|~$#!]")
-_LOOK_ALIKES = str.maketrans({"@": "＠", "<": "‹", ">": "›", "&": "＆", "`": "'", "[": "［", "]": "］", "*": "∗"})
+_LOOK_ALIKES = str.maketrans("@<>&`[]*#~|\\", "＠‹›＆'［］∗＃∼∣＼")
+# Chat clients link a bare host name or address, `mailto:` and its like, and Telegram a /command.
+_CHAT_LINKS = (
+    (re.compile(r"(?<=[\w-])\.(?=[^\W\d_]{2})|(?<=[A-Za-z0-9])[。．｡](?=[A-Za-z]{2})"), "․"),
+    (re.compile(r"(\d)\.(\d{1,3})\.(\d{1,3})\.(?=\d)"), r"\1․\2․\3․"),
+    (re.compile(r"\b(mailto|tel|sms|xmpp|magnet|skype|callto):", re.IGNORECASE), r"\1꞉"),
+    (re.compile(r"(?<![A-Za-z0-9])/(?=[A-Za-z])"), "⁄"),
+    (re.compile(r"(?<![^\W_])_|_(?![^\W_])"), "＿"),  # emphasis, unless it is inside a word
+)
 
 
 def printable(text: str) -> str:
@@ -18,7 +26,10 @@ def one_line(text: str) -> str:
 
 def for_chat(text: str) -> str:
     """Chat services act on mentions and links even inside code marks, so those signs become look-alikes."""
-    return _unlinked(one_line(text).translate(_LOOK_ALIKES))
+    text = _unlinked(one_line(text).translate(_LOOK_ALIKES))
+    for pattern, harmless in _CHAT_LINKS:
+        text = pattern.sub(harmless, text)
+    return text
 
 
 def for_markdown(text: str) -> str:
