@@ -1,16 +1,24 @@
 """The regression that a person starts for a new model, prompt or tool set."""
 
+from datetime import date
 from typing import Any
 
 from prefect import flow
+from prefect.runtime import flow_run
 from prefect.states import State
 
 from flows.parameters import ConfigFile, Everything, LowestTier, Model, Resume, Seed, Sessions, Targets, config_path
-from flows.regression import RUNNER, regress
+from flows.regression import OPTIONS, regress
 from rehearing.run.plan import Request
 
 
-@flow(name="rehearing-upgrade", task_runner=RUNNER)
+def _name() -> str:
+    given = flow_run.get_parameters()
+    tested = given.get("model") or ", ".join(given.get("targets") or ()) or "the config's targets"
+    return f"upgrade to {tested}, {date.today()}"
+
+
+@flow(name="rehearing-upgrade", flow_run_name=_name, **OPTIONS)
 def upgrade(
     targets: Targets = None,
     model: Model = None,

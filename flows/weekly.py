@@ -1,16 +1,21 @@
 """The weekly regression."""
 
+from datetime import date
 from typing import Any
 
 from prefect import flow
 from prefect.states import State
 
 from flows.parameters import ConfigFile, Everything, LowestTier, Resume, Seed, Sessions, config_path
-from flows.regression import RUNNER, regress
+from flows.regression import OPTIONS, regress
 from rehearing.run.plan import Request
 
 
-@flow(name="rehearing-weekly", task_runner=RUNNER)
+def _name() -> str:
+    return f"weekly check, {date.today()}"
+
+
+@flow(name="rehearing-weekly", flow_run_name=_name, **OPTIONS)
 def weekly(
     tier: LowestTier = "P2",
     everything: Everything = False,

@@ -25,3 +25,8 @@ def enter() -> None:
     for name, value in _TELEMETRY_OFF.items():
         os.environ.setdefault(name, value)
     sys.path[:] = [str(PROJECT), *(entry for entry in sys.path if entry != str(PROJECT))]
+
+
+def dask_setup(server: object) -> None:
+    """What Dask calls on a scheduler or worker that is started with `--preload rehearing_cli.project_path`."""
+    enter()

@@ -21,36 +21,41 @@ from rehearing_cli.progress_bar import watching
 
 
 def run_flow(config: Config, request: Request, resume: bool, ready: Callable[[], None]) -> list[Finished]:
-    with closing(open_store(config)) as store:
-        resumed = cut_short(config, store, request.targets) if resume else None
-        if not resume:
-            contenders(config, request)  # a mistake in the config should not wait for Prefect
-            import checks.gate  # noqa: F401  (while the server starts)
-        from flows.regression import run_id_of
-        from flows.upgrade import upgrade
-        from flows.weekly import weekly
+    resumed = None
+    if resume:
+        with closing(open_store(config)) as store:
+            resumed = cut_short(config, store, request.targets)
+    else:
+        # A mistake should not wait for Prefect. But a run that may be unattended fails in the flow, which tells chat.
+        if request.targets or not config.notify:
+            contenders(config, request)
+        import checks.gate  # noqa: F401  (while the server starts)
+    from flows.regression import run_id_of
+    from flows.upgrade import upgrade
+    from flows.weekly import weekly
 
-        ready()
-        parameters: dict[str, Any] = {
-            "tier": request.tier,
-            "everything": request.everything,
-            "sessions": list(request.sessions) or None,
-            "seed": request.seed,
-            "resume": resumed,
-            "config": str(config.path),
-            "return_state": True,
-        }
-        try:
-            with watching():
-                if request.targets or request.model:
-                    state = upgrade(list(request.targets) or None, request.model, **parameters)
-                else:
-                    state = weekly(**parameters)
-        except KeyboardInterrupt:
-            remark("Stopped. What has finished is stored, and `rehearing run --resume` does the rest.")
-            raise
-        if not state.is_completed():
-            state.result()
+    ready()
+    parameters: dict[str, Any] = {
+        "tier": request.tier,
+        "everything": request.everything,
+        "sessions": list(request.sessions) or None,
+        "seed": request.seed,
+        "resume": resumed,
+        "config": str(config.path),
+        "return_state": True,
+    }
+    try:
+        with watching():
+            if request.targets or request.model:
+                state = upgrade(list(request.targets) or None, request.model, **parameters)
+            else:
+                state = weekly(**parameters)
+    except KeyboardInterrupt:
+        remark("Stopped. What has finished is stored, and `rehearing run --resume` does the rest.")
+        raise
+    if not state.is_completed():
+        state.result()
+    with closing(open_store(config)) as store:
         return finished_run(store, resumed or run_id_of(state.state_details.flow_run_id))
 
 
@@ -72,7 +77,8 @@ def report(config: Config, runs: Sequence[Finished], as_json: bool = False, juni
         show(["", *terminal.summary_lines(run)], stderr=as_json)
         if as_json:
             emit(machine.run_json(run))
-    (remark if as_json else say)(f"Report: {folder_of(config, runs[0].plan) / 'summary.md'}")
+    if (summary := folder_of(config, runs[0].plan) / "summary.md").exists():
+        (remark if as_json else say)(f"Report: {summary}")
     if junit:
         write_text(junit, machine.junit(runs))
 

@@ -7,9 +7,11 @@ from rehearing.judge.outcome import Outcome
 from rehearing.report import wording
 from rehearing.run.summary import finish
 from tasks import workspace
+from tasks.discretion import discreet
 
 
 @task(name="judge", task_run_name="judge the results", cache_policy=NO_CACHE)
+@discreet
 def judge(config: str, run_id: str) -> list[tuple[Outcome, str]]:
     """Each target's outcome, with its headline."""
     job = workspace.job(config, run_id)

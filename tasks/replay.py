@@ -8,6 +8,7 @@ from rehearing.report.wording import plural
 from rehearing.run.rounds import Work, doing
 from rehearing.run.stages import do_work
 from tasks import workspace
+from tasks.discretion import discreet
 
 
 def _name() -> str:
@@ -17,5 +18,7 @@ def _name() -> str:
 
 # No retries here: requests are retried one by one, and a resumed run skips what is logged.
 @task(name="replay", task_run_name=_name, cache_policy=NO_CACHE)
+@discreet
 def replay(config: str, run_id: str, work: Work) -> None:
-    do_work(workspace.job(config, run_id), work)
+    with workspace.borrowed(config, run_id) as job:
+        do_work(job, work)
