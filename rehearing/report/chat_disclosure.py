@@ -1,6 +1,5 @@
 """Deciding which recorded words a chat message may hold."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -16,6 +15,7 @@ from rehearing.judge.findings import CODES, clipped
 from rehearing.judge.outcome import Cause
 from rehearing.privacy import Masker
 from rehearing.run.plan import Change, Plan
+from rehearing.secrets import masked
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_]{1,60}\d?")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -83,12 +83,4 @@ def crash_shown(config: Config, cause: str, values: bool) -> str:
     """An error's text can quote a conversation, a URL or a key."""
     if not values:
         return match[0] if (match := _ERROR_TYPE.match(cause)) else ""
-    versions = config.versions.values()
-    templates = [config.database, *(v.base_url or "" for v in versions), *(t.url for t in config.notify.values())]
-    variables = [*re.findall(r"\$\{(\w+)\}", " ".join(templates)), *(v.api_key_env or "" for v in versions)]
-    given = [os.environ.get(name, "") for name in (*variables, "REHEARING_DATABASE_URL")]
-    urls = " ".join([*templates, *given])
-    parts = [*re.findall(r"://[^/\s:]*:(\S+)@", urls), *re.findall(r"[\w-]{16,}", urls)]  # passwords and tokens
-    for secret in sorted(filter(None, {*given, *parts}), key=len, reverse=True):
-        cause = cause.replace(secret, "…")
-    return Masker(config.privacy).value(re.sub(r"://\S+", "…", cause))
+    return Masker(config.privacy).value(re.sub(r"://\S+", "…", masked(cause, config.path)))

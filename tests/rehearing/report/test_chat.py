@@ -169,7 +169,7 @@ def test_mattermost_gets_one_message_whatever_the_url_asks(project, chat):
 @pytest.mark.parametrize(
     "text",
     [
-        *("<!channel>", "@everyone", '<at>all</at>', "[a](b)", "https://x", "evil.com", "evil。com", "例子.中国"),
+        *("<!channel>", "@everyone", "<at>all</at>", "[a](b)", "https://x", "evil.com", "evil。com", "例子.中国"),
         *("10.0.0.1", "mailto:a", "#general", "~town", "/start", "a\nb", "_a_"),
     ],
 )
