@@ -43,7 +43,7 @@ def entries(path: Path) -> Iterator[Entry]:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
             connection.text_factory = _text
             names = {n.lower() for (n,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-            if {"alembic_version", "content", "request_session"} <= names:
+            if {"rehearing_version", "content", "request_session"} <= names:
                 raise OwnStore
             found = {key: tables for key, tables in _SCHEMAS.items() if names.intersection(tables[:2])}
             if not found:

@@ -13,7 +13,22 @@ import typer
 from evidence_schema.errors import StoreError
 from rehearing import __version__
 from rehearing.errors import UserError
-from rehearing_cli import check, demo, diff, doctor, export, import_, init, options, proxy, run, scenes
+from rehearing_cli import (
+    check,
+    demo,
+    diff,
+    doctor,
+    export,
+    import_,
+    init,
+    move,
+    options,
+    proxy,
+    prune,
+    run,
+    scenes,
+    schedule,
+)
 from rehearing_cli.options import Exit
 
 app = typer.Typer(
@@ -34,8 +49,11 @@ for command in (
     export.export,
     check.check,
     run.run,
+    schedule.schedule,
     diff.diff,
     scenes.scenes,
+    prune.prune,
+    move.move,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

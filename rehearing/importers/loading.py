@@ -14,6 +14,7 @@ from evidence_schema.errors import StoreError
 from evidence_schema.records import Session
 from evidence_schema.saving import save_sessions
 from evidence_schema.store import Store
+from evidence_schema.store_file import sessions_in_store
 from rehearing.errors import UserError
 from rehearing.importers import articles
 from rehearing.importers.conversations import is_message
@@ -79,11 +80,6 @@ class Importer:
                     self._problem(name, source.fault)
                 elif was_named and not source.size:
                     self._problem(name, "it is empty; export it again")
-        except OwnStore:
-            if was_named:
-                self._problem(name, "it is a Rehearing store; run `rehearing export` on it, and import that")
-            else:
-                self.counts.passed_over.append(path)
         except (StoreError, UserError) as error:
             self._problem(name, str(error))
         except OSError as error:
@@ -97,6 +93,8 @@ class Importer:
                     shutil.copyfileobj(file, copy)
             try:
                 yield from articles.sessions(path, name, now, self._problem)
+            except OwnStore:
+                yield from ((f"{name}[{session.id}]", session) for session in sessions_in_store(path))
             except OtherDatabase:
                 raise UnknownFormat from None
 
