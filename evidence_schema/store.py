@@ -130,7 +130,7 @@ def _sqlite(url: sa.URL) -> sa.Engine:
 
             # This pragma does not wait for other processes, as statements do.
             with FileLock(f"{path}.lock", mode=0o600):
-                connection.execute("PRAGMA journal_mode=WAL")
+                connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; PRAGMA journal_mode=WAL")
 
     return engine
 

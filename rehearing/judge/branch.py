@@ -31,8 +31,9 @@ class Suspect:
     def name(self) -> str:
         return f"{self.start}/{self.subject}/{self.level}"
 
-    def among(self, shown: Iterable["Suspect"]) -> "Suspect | None":
-        return next((other for other in shown if (other.subject, other.level) == (self.subject, self.level)), None)
+    def among(self, shown: Iterable["Suspect"], *, at_any_level: bool = False) -> "Suspect | None":
+        alike = (other for other in shown if other.subject == self.subject)
+        return next((other for other in alike if at_any_level or other.level == self.level), None)
 
 
 class Branch:

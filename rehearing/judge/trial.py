@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rehearing.judge.branch import Suspect
-from rehearing.judge.confirmation import FAILURE_ALPHA, WARNING_ODDS, Tally
+from rehearing.judge.confirmation import FAILURE_ALPHA, FIXED_PAIRS, WARNING_ODDS, Tally
 from rehearing.judge.expectations import Usage
 from rehearing.judge.findings import Finding, Verdict, verdict_of, worst_first
 from rehearing.judge.scores import Scores
@@ -44,8 +44,10 @@ class Round:
     draws: list[Draw] = field(default_factory=list)
     faulted: bool = False
 
-    def draws_of(self, suspect: Suspect) -> list[Suspect | None]:
-        return [suspect.among(draw.shown) for draw in self.draws if suspect.name in draw.suspects]
+    def draws_of(self, suspect: Suspect, at_any_level: bool = False) -> list[Suspect | None]:
+        return [
+            suspect.among(draw.shown, at_any_level=at_any_level) for draw in self.draws if suspect.name in draw.suspects
+        ]
 
     def control_for(self, suspect: Suspect) -> list[Suspect | None]:
         """To a later run, this one's first pass is a draw too: nothing selected it."""
@@ -100,11 +102,17 @@ class Trial:
         live = self.can_ask_baseline and not any(done.faulted for done in self.baseline)
         maker = "baseline" if live else "target"
         suspects = sorted(self.first.suspects, key=lambda suspect: suspect.level != "fail")
+        # With no control, what matters is whether the recorded write is ever made, not how it is missed.
+        is_alone = not live and "target" in self.first.own
         warnings = sum(suspect.level == "warning" for suspect in suspects)
         return [
             Tally(
                 suspect,
-                _draws(suspect, [self.first, *self.target]),
+                _draws(
+                    suspect,
+                    [self.first, *self.target],
+                    is_alone and suspect.level == "fail" and not self._has_control(suspect),
+                ),
                 _draws(suspect, self.baseline) + ([] if live else self.first.stored.get(suspect.name, [])),
                 bar=max(self.failures, 1) / FAILURE_ALPHA if suspect.level == "fail" else WARNING_ODDS * warnings,
                 live=live,
@@ -112,6 +120,10 @@ class Trial:
             )
             for suspect in suspects
         ]
+
+    def _has_control(self, suspect: Suspect) -> bool:
+        """Enough stored draws to confirm it by. The target's must then be counted just as those were."""
+        return len(self.first.stored.get(suspect.name, ())) > FIXED_PAIRS
 
     def result(self) -> Result:
         first, tallies = self.first, self.tallies()
@@ -135,5 +147,5 @@ class Trial:
         )
 
 
-def _draws(suspect: Suspect, rounds: Iterable[Round]) -> list[Suspect | None]:
-    return [draw for done in rounds for draw in done.draws_of(suspect)]
+def _draws(suspect: Suspect, rounds: Iterable[Round], at_any_level: bool = False) -> list[Suspect | None]:
+    return [draw for done in rounds for draw in done.draws_of(suspect, at_any_level)]
