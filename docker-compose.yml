@@ -83,7 +83,7 @@ services:
       PREFECT_UI_URL: ${REHEARING_UI_URL:-http://127.0.0.1:4200}
     volumes: [*folder]
     extra_hosts: ["host.docker.internal:host-gateway"]
-    stop_grace_period: 30s
+    stop_grace_period: 1m
     depends_on:
       prefect: {condition: service_healthy}
     healthcheck:

@@ -16,7 +16,8 @@ from prefect.settings import get_current_settings
 from rehearing.errors import UserError
 from rehearing_cli.output import remark
 
-_GRACE_SECONDS = 20
+_GRACE_SECONDS = 30
+_PAUSE_SECONDS = 4
 _LAST_LINES = 15
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -77,17 +78,28 @@ class Processes:
             time.sleep(0.3)
 
     def stop(self) -> None:
-        for process in reversed(self._running.values()):
+        for name, process in reversed(self._running.items()):
             if process.poll() is None:
-                _end_family(psutil.Process(process.pid))
+                parent = psutil.Process(process.pid)
+                if name == "worker":
+                    _end_runs(parent)
+                _end([parent, *parent.children(recursive=True)], _GRACE_SECONDS)
 
 
-def _end_family(parent: psutil.Process) -> None:
-    family = [parent, *parent.children(recursive=True)]
+def _end_runs(worker: psutil.Process) -> None:
+    """Runs go first: only a live worker marks one as crashed, frees its slot and has the chat told."""
+    if not (runs := worker.children(recursive=True)):
+        return
+    _end(runs, _PAUSE_SECONDS)  # A run would wait for the model's replies.
+    time.sleep(_PAUSE_SECONDS)
+    psutil.wait_procs(worker.children(recursive=True), timeout=_GRACE_SECONDS)
+
+
+def _end(family: list[psutil.Process], seconds: float) -> None:
     for member in family:
         with suppress(psutil.NoSuchProcess):
             member.terminate()
-    _, alive = psutil.wait_procs(family, timeout=_GRACE_SECONDS)
+    _, alive = psutil.wait_procs(family, timeout=seconds)
     for member in alive:
         with suppress(psutil.NoSuchProcess):
             for straggler in (*member.children(recursive=True), member):

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sqlite3
 import sys
 import threading
+from contextlib import closing
 
 import httpx
 import psutil
@@ -15,7 +17,8 @@ from tests.chat import cancellation
 from tests.services import free_ports, service, until
 
 
-def test_it_runs_beside_a_users_own_modules_and_leaves_nothing_when_stopped_in_a_run(project):
+def test_it_runs_beside_a_users_own_modules_and_leaves_nothing_when_stopped_in_a_run(project, chat):
+    project.configure(tail=f'[notify]\nteam = "{chat.apprise}"')
     project.write("tasks.py", "raise SystemExit('mine')")
     (project.folder / "flows").mkdir()
     project.write("flows/__init__.py", "raise SystemExit('mine')")
@@ -41,6 +44,9 @@ def test_it_runs_beside_a_users_own_modules_and_leaves_nothing_when_stopped_in_a
         status = process.wait(120)
         release.set()
     assert status == 0
+    with closing(sqlite3.connect(home / "prefect.db")) as history:
+        states = history.execute("SELECT state_name FROM flow_run WHERE NOT auto_scheduled").fetchall()
+    assert (states, len(chat.requests)) == ([("Crashed",)], 1)
     assert [member for member in family if member.is_running() and member.status() != psutil.STATUS_ZOMBIE] == []
     assert f"Prefect UI: http://127.0.0.1:{port}" in process.log.read_text()
     assert login[1] not in process.log.read_text()
