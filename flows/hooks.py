@@ -24,7 +24,7 @@ def tell_the_chat(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) ->
     """After a kill this runs in the worker's process, so it needs only the config file."""
     config = config_path(flow_run.parameters.get("config"))
     ending = "The run was cancelled." if state.is_cancelling() else state.message or str(state.name)
-    cause = ending.removeprefix("Flow run encountered an exception: ").removeprefix("UserError: ")
+    cause = ending.removeprefix("Flow run encountered an exception: ").removeprefix("UnexpectedError: ")
     for problem in _announce(config, masked(cause, config), flow_run):
         flow_run_logger(flow_run, flow).error("%s", masked(problem, config))
         progress.watcher.warn(masked(problem, config))

@@ -28,9 +28,11 @@ def discreet(step: Callable[Concatenate[str, _P], _R]) -> Callable[Concatenate[s
         except UnexpectedError:
             raise
         except (UserError, StoreError) as error:
-            clean = UserError(masked(str(error), config))
+            clean = (StoreError if isinstance(error, StoreError) else UserError)(masked(str(error), config))
         except Exception as error:
-            clean = UnexpectedError(f"{type(error).__name__} in {step.__name__}. The run's log has the details.")
+            clean = UnexpectedError(
+                f"{type(error).__name__}: unexpected, in {step.__name__}. The run's log has the details."
+            )
             clean.add_note(masked(traceback.format_exc(), config))
         raise clean  # out here, it has no link to the original
 

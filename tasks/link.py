@@ -18,6 +18,6 @@ def link_to(flow_run_id: object) -> str | None:
 
 def _serves_ui(root: str) -> bool:
     try:
-        return httpx.get(f"{root}/ui-settings", timeout=10).is_success
+        return not httpx.get(f"{root}/", timeout=10).is_error
     except httpx.HTTPError:
         return False
