@@ -149,8 +149,12 @@ class Config(Section):
 def load_config(path: str | Path | None = None) -> Config:
     """The named file, else `rehearing.toml` in the working folder, else the defaults."""
     file = Path(path or CONFIG_NAME).expanduser().absolute()
+    return parse_config(read_text(file) if path or file.exists() else "", file)
+
+
+def parse_config(text: str, file: Path) -> Config:
     try:
-        data = tomllib.loads(read_text(file)) if path or file.exists() else {}
+        data = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{file} is not valid TOML: {error}.") from None
     return validated(Config, data | {"path": file}, str(file))

@@ -10,6 +10,7 @@ from itertools import islice
 from evidence_schema import candidates
 from evidence_schema.candidates import Stratum
 from evidence_schema.records import Tier
+from evidence_schema.reviews import reviews_of
 from evidence_schema.store import Store
 from evidence_schema.to_rows import LOTS
 from rehearing.config import Config
@@ -33,11 +34,16 @@ class Sampler:
     def __init__(self, store: Store, config: Config, gate: Gate, agent: str | None) -> None:
         self._store, self._config, self._gate, self._agent = store, config, gate, agent
         self._sample = Sample()
-        self._seen: set[str] = set()
+        self._retired = {review.session_id for review in reviews_of(store) if review.choice == "retire"}
+        self._seen = set(self._retired)
         self._others = {s.key for s in candidates.strata(store) if agent not in s.agents} if agent else set()
 
     def everything(self) -> Sample:
         return self.these([key for key, stratum in candidates.recorded_ids(self._store) if stratum not in self._others])
+
+    def named(self, ids: Sequence[str]) -> Sample:
+        self._seen -= self._retired
+        return self.these(ids)
 
     def these(self, ids: Sequence[str]) -> Sample:
         self._admit(ids, len(ids))

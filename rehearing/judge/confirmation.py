@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rehearing.judge.branch import Suspect
-from rehearing.judge.findings import RANK, Count, Finding, Level, Standing
+from rehearing.judge.findings import RANK, Count, Finding, Level, Standing, conduct
 from rehearing.judge.statistics import e_value, evidence, is_steady
 
 # The chance that two equal versions are called `regressed`: by one failure, and by being less steady overall.
@@ -184,8 +184,7 @@ class Tally:
 
 def _variant(suspect: Suspect) -> tuple[str, str | None]:
     first = suspect.findings[0]
-    said_in_words = first.code in ("asked_instead", "read_dropped", "false_success", "language_changed")
-    return first.code, first.baseline if said_in_words or first.code == "fact_lost" else first.target
+    return first.code, conduct(first) or first.baseline
 
 
 def _recast(found: Finding, code: str, lead: str) -> Finding:

@@ -68,6 +68,14 @@ CODES: dict[str, Kind] = {
 }
 
 
+# These only add to another finding about the same call.
+ADDITIONS = ("invented_value", "stale_id")
+_IN_WORDS = frozenset(
+    "asked_instead read_dropped write_dropped lookup_skipped false_success language_changed fact_lost "
+    "argument_wording unparsed_call expectation_broken expectation_missed over_budget answer_differs".split()
+)
+
+
 class Count(NamedTuple):
     shown: int
     draws: int
@@ -101,6 +109,12 @@ def finding(code: str, sentence: str, *, turn: int | None = None, step: int | No
     level = rest.pop("level", CODES[code].level)
     values: dict[str, Any] = {name: value and storable(value) for name, value in rest.items()}
     return Finding(code=code, level=level, message=storable(place + sentence), turn=turn, step=step, **values)
+
+
+def conduct(found: Finding) -> str | None:
+    """What the target did, where that is a value and not words that differ in every draw."""
+    in_words = found.code in _IN_WORDS or (found.code == "perhaps_fixed" and not found.argument and found.baseline)
+    return None if in_words or found.target is None else "".join(found.target.split())
 
 
 def clipped(text: str, limit: int = 200) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rehearing.judge.confirmation import OVERALL_ALPHA
-from rehearing.judge.findings import CODES, RANK, Count, Finding, Level, clipped
+from rehearing.judge.findings import ADDITIONS, CODES, RANK, Count, Finding, Level, clipped
 from rehearing.judge.statistics import sign_flip_p
 from rehearing.judge.trial import Coverage, Result
 
@@ -76,7 +76,7 @@ def leading(findings: Sequence[Finding]) -> Iterator[Finding]:
     """The findings that need a look, without those that only add to another one."""
     for found in findings:
         restated = found.standing in ("drift", "wavering") and found.code != found.standing
-        adds = found.code in ("invented_value", "stale_id") or (found.code, found.standing) == (
+        adds = found.code in ADDITIONS or (found.code, found.standing) == (
             "drift",
             "confirmed",
         )

@@ -34,6 +34,7 @@ class Reference:
     ) -> None:
         self.recording = recording
         self.rules = rules
+        self.accepted: frozenset[str] = frozenset()  # signatures of findings that a person has accepted
         self.is_recording = replay is None
         self.decisions = (replay or recording).decisions
         # The label is about what was recorded, not about what the baseline does today.

@@ -23,6 +23,7 @@ class Stretch:
     """One branch of a first pass: the points at which it was in step, and what it showed."""
 
     origins: tuple[int, ...]
+    base: int  # the recorded decision whose history it began with
     length: int
     shown: tuple[Suspect, ...] = ()
 
@@ -64,6 +65,7 @@ class FirstRound(Round):
     usage: Usage = field(default_factory=Usage)
     baseline_usage: Usage = field(default_factory=Usage)
     scene: str | None = None
+    ran_freely: bool = False  # the user's agent, or a scene file: one conversation, with no rejoining
     own: tuple[str, ...] = ()  # which of "baseline" and "target" made the reference, at an earlier time
     stored: dict[str, list[Suspect | None]] = field(default_factory=dict)  # the baseline's earlier draws
 
@@ -80,6 +82,7 @@ class Result:
     coverage: Coverage = field(default_factory=Coverage)
     usage: Usage = field(default_factory=Usage)
     baseline_usage: Usage = field(default_factory=Usage)
+    ran_freely: bool = False
     excess: int = 0  # see `Tally.early_excess`
     unsettled_write: bool = False  # a suspected failure that turned out to be drift
 
@@ -138,6 +141,7 @@ class Trial:
             replay_id=first.replay_id,
             reference_id=first.reference,
             scene=first.scene,
+            ran_freely=first.ran_freely,
             scores=first.scores,
             coverage=first.coverage,
             usage=first.usage,

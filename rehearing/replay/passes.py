@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from evidence_schema.records import Decision
 from rehearing.judge import expectations
+from rehearing.judge.acceptance import excused, with_accepted
 from rehearing.judge.branch import Branch, Suspect
 from rehearing.judge.confirmation import Tally
 from rehearing.judge.expectations import Usage
@@ -50,6 +51,7 @@ def one_pass(replayer: Replayer, scene: Scene | None, policy: Policy, *, as_refe
         elif scene:
             found += _unmet(replayer, scene, branches)
             first.findings += expectations.over_budget(scene, len(calls_in(steps)), first.usage)
+    first.findings, found = with_accepted(first.findings, reference.accepted), excused(found, reference.accepted)
     if policy != "strict":
         first.suspects = [suspect for suspect in found if suspect.level != "note"]
         first.findings += _notes(found)
@@ -79,6 +81,7 @@ def draw_while(
         except Fault as fault:
             into.faulted = fault.code != "request_cap"
             return
+        shown = excused(shown, replayer.reference.accepted)
         length = sum(len(branch.steps) for branch in branches)
         into.draws.append(Draw(tuple(suspect.name for suspect in suspects), tuple(shown), length))
         if into is trial.first and not whole_turn:
@@ -115,7 +118,7 @@ def _unmet(replayer: Replayer, scene: Scene, branches: Sequence[Branch]) -> list
 
 
 def _stretch(branch: Branch) -> Stretch:
-    return Stretch(tuple(branch.origins), len(branch.steps), tuple(branch.suspects.values()))
+    return Stretch(tuple(branch.origins), branch.base, len(branch.steps), tuple(branch.suspects.values()))
 
 
 def _writes(steps: Iterable[Step]) -> int:

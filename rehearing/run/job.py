@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 
+from evidence_schema.reviews import Review, reviews_of
 from evidence_schema.runs import find_runs
 from evidence_schema.store import Store
 from rehearing.config import Config
@@ -38,6 +39,10 @@ class Job:
         self.store = store
         runs = find_runs(store, run_id=run_id)
         self.plans = {run.regression_id: from_plain(Plan, run.plan) for run in runs}
+        self.reviews: dict[str, list[Review]] = {}  # those made before the run, so that its stages agree
+        for review in reviews_of(store):
+            if review.reviewed_at < runs[0].started_at:
+                self.reviews.setdefault(review.session_id, []).append(review)
         self._connect = connect
         self._lines: dict[tuple[str, str], Line] = {}
         self._lock = threading.Lock()

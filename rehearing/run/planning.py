@@ -122,7 +122,7 @@ def check_unchanged(config: Config, plan: Plan) -> None:
 
 def _sample(store: Store, sampler: Sampler, request: Request, seed: int, broken: list[str]) -> Sample:
     if request.sessions:
-        return sampler.these([recorded_id(store, given) for given in request.sessions])
+        return sampler.named([recorded_id(store, given) for given in request.sessions])
     return (
         sampler.everything() if request.everything else sampler.by_tier(request.tier, seed, datetime.now(UTC), broken)
     )

@@ -1,9 +1,10 @@
 """Finding what a session's replay is judged against, and what earlier runs drew for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evidence_schema.loading import load_sessions
 from evidence_schema.records import Session
+from evidence_schema.reviews import Review
 from evidence_schema.runs import Logged, logs_of
 from rehearing.judge.branch import Suspect
 from rehearing.judge.reference import Reference
@@ -15,19 +16,31 @@ from rehearing.run.plan import Plan
 
 
 def reference_for(job: Job, plan: Plan, session: Session) -> tuple[Reference, str | None]:
-    """The reference, and the id of the replay that it is, if it is not the recording.
+    """The reference, and the id of the replay that it is, if it is not the recording."""
+    reviews = job.reviews.get(session.id, [])
+    reference, key = Reference(session, job.config.tools), None
+    for logged in _replays(job, plan, session, reviews):
+        made = from_plain(Round, logged.detail)
+        if replay := logged.replay_id and not made.faulted and next(load_sessions(job.store, [logged.replay_id]), None):
+            branches = [(stretch.base, stretch.length) for stretch in made.stretches]
+            reference, key = Reference(session, job.config.tools, replay, branches), replay.id
+            break
+    reference.accepted = frozenset(key for review in reviews if review.choice == "accept" for key in review.findings)
+    return reference, key
+
+
+def _replays(job: Job, plan: Plan, session: Session, reviews: Sequence[Review]) -> Iterator[Logged]:
+    """A person's choice comes first. Then, for an older recording, the baseline's replay.
 
     An upgrade run makes its own. A self-check takes the oldest of its version, so that drift shows.
     """
+    for review in reversed(reviews):
+        if review.replay_id:
+            yield from logs_of(job.store, [session.id], replay_id=review.replay_id)
     if plan.baseline and session.id in plan.older:
         for logged in logs_of(job.store, [session.id], version_key=plan.baseline.key, stage=REFERENCE):
-            made = from_plain(Round, logged.detail)
-            is_ours = logged.regression_id == plan.regression_id
-            if logged.replay_id and not made.faulted and is_ours != plan.is_self_check:
-                for replay in load_sessions(job.store, [logged.replay_id]):
-                    branches = [(stretch.origins[0], stretch.length) for stretch in made.stretches]
-                    return Reference(session, job.config.tools, replay, branches), replay.id
-    return Reference(session, job.config.tools), None
+            if (logged.regression_id == plan.regression_id) != plan.is_self_check:
+                yield logged
 
 
 def stored_draws(

@@ -1,0 +1,1 @@
+"""The review queue, and making a person's decision stick."""

@@ -1,0 +1,74 @@
+"""Showing the review queue, and asking a person about it."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from evidence_schema.reviews import Choice
+from evidence_schema.store import Store
+from rehearing.config import Config
+from rehearing.errors import UserError
+from rehearing.plain import to_plain
+from rehearing.report import wording
+from rehearing.report.terminal import labelled, line
+from rehearing.review.queue import Item, queue
+from rehearing.review.rule_writing import ARGUMENT_RULES, is_about_argument
+from rehearing.review.settling import settle
+from rehearing_cli.output import emit, remark, say, show
+
+_SHOWN = 3
+_KEYS: dict[str, Choice] = {"r": "regression", "a": "accept", "x": "retire", "n": "reference", "u": "rule"}
+_MENU = (
+    "[r] a real regression  [a] acceptable  [x] retire the recording  [n] make the replay the new reference\n"
+    "[u] make it a rule  [s] skip  [q] quit: "
+)
+
+
+def list_items(items: list[Item], as_json: bool) -> None:
+    for item in items:
+        if as_json:
+            cause = item.cause
+            cases = [
+                {"session_id": c.result.session_id, "findings": list(map(to_plain, c.findings))} for c in item.cases
+            ]
+            about = {"code": cause.code, "level": cause.level, "title": cause.title}
+            emit({"id": item.id, "target": item.target, **about, "sessions": cases})
+        else:
+            show(_lines(item))
+    if not as_json:
+        say("Settle one with `rehearing review CAUSE CHOICE --why TEXT`." if items else "Nothing awaits a review.")
+
+
+def ask_through(store: Store, config: Config, ids: list[str], reviewer: str) -> None:
+    try:
+        for key in ids:
+            # One answer may settle other causes too, as retiring a session does.
+            for item in (item for item in queue(store) if item.id == key):
+                show(_lines(item))
+                _ask(store, config, item, reviewer)
+    except EOFError:
+        print()
+    say(f"{wording.plural(len(queue(store)), 'cause')} left in the queue.")
+
+
+def _ask(store: Store, config: Config, item: Item, reviewer: str) -> None:
+    while (answer := input(_MENU).strip().lower()) != "s":
+        if answer == "q":
+            raise EOFError
+        if answer not in _KEYS:
+            continue
+        rule = input(f"Which rule ({ARGUMENT_RULES})? ").strip() if answer == "u" and is_about_argument(item) else None
+        try:
+            return say(settle(store, config, item, _KEYS[answer], reviewer, input("Why? ").strip() or None, rule))
+        except UserError as error:
+            remark(str(error))
+    return None
+
+
+def _lines(item: Item) -> Iterator[RenderableType]:
+    yield labelled(item.cause.level, f"{item.id}  {item.target}: {wording.cause_line(item.cause)}")
+    for case in item.cases[:_SHOWN]:
+        yield line(f"{case.result.session_id}: {case.findings[0].message}", indent=8)
+    if len(item.cases) > _SHOWN:
+        yield line(f"And {len(item.cases) - _SHOWN} more.", "dim", 8)
+    yield ""
