@@ -16,7 +16,7 @@ from typing import IO
 from rehearing.errors import UserError
 from rehearing_cli import project_path
 
-_HOST = "127.0.0.1"
+HOST = "127.0.0.1"
 _FLUSH_SECONDS = 30
 _LAST_LINES = 12
 
@@ -39,9 +39,9 @@ def prefect_api() -> Iterator[Callable[[], None]]:
 
             _silence_console()
             if embedded is None or get_current_settings().api.url:
-                _check_configured_server()
+                check_configured_server()
             else:
-                stack.enter_context(_settings(embedded()))
+                stack.enter_context(changed_settings(embedded()))
             stack.callback(_send_history)
 
         yield ready
@@ -53,7 +53,7 @@ def _embedded_server() -> Iterator[Callable[[], dict[str, str]]]:
     # Loopback is open to other accounts and to web pages, and this API can schedule code.
     password = f"rehearing:{secrets.token_hex()}"
     # -P keeps the user's folder off the import path.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("prefect_server_child.py")), _HOST]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("prefect_server_child.py")), HOST]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(
@@ -73,7 +73,7 @@ def _embedded_server() -> Iterator[Callable[[], dict[str, str]]]:
             if not url:
                 child.wait()
                 raise UserError(_start_failure(log))
-            return {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password, **_proxy_exemption()}
+            return {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password, **proxy_exemption()}
 
         try:
             yield variables
@@ -93,16 +93,16 @@ def _start_failure(log: IO[str]) -> str:
     )
 
 
-def _proxy_exemption() -> dict[str, str]:
+def proxy_exemption() -> dict[str, str]:
     """Prefect's clients would send even loopback requests to the machine's HTTP proxy."""
     proxies = urllib.request.getproxies_environment()
     if not proxies or proxies.get("no") == "*":
         return {}
-    return {"no_proxy": ",".join(filter(None, [proxies.get("no"), _HOST]))}
+    return {"no_proxy": ",".join(filter(None, [proxies.get("no"), HOST]))}
 
 
 @contextmanager
-def _settings(variables: dict[str, str]) -> Iterator[None]:
+def changed_settings(variables: dict[str, str]) -> Iterator[None]:
     """Change Prefect's settings for every thread and subprocess; `temporary_settings` covers one context."""
     from prefect.context import refresh_global_settings_context
 
@@ -118,7 +118,7 @@ def _settings(variables: dict[str, str]) -> Iterator[None]:
         refresh_global_settings_context()
 
 
-def _check_configured_server() -> None:
+def check_configured_server() -> None:
     import httpx
     from prefect.client.orchestration import get_client
 

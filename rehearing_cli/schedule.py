@@ -48,7 +48,7 @@ def schedule(
 
     from prefect.settings import get_current_settings
 
-    from rehearing_cli.prefect_server import _check_configured_server
+    from rehearing_cli.prefect_server import check_configured_server
     from rehearing_cli.schedule_deployments import Deployments
     from rehearing_cli.schedule_processes import supervising
     from rehearing_cli.schedule_server import own_server
@@ -62,7 +62,7 @@ def schedule(
         elif port:
             raise UserError("--port is for a server of its own, but PREFECT_API_URL names one. Leave out either.")
         else:
-            _check_configured_server()
+            check_configured_server()
             login = ""
         deployments.register(processes)
         processes.start_worker(deployments.pool, health_port)

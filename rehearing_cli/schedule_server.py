@@ -13,7 +13,7 @@ from filelock import FileLock
 from prefect.settings import get_current_settings
 
 from rehearing.errors import UserError
-from rehearing_cli.prefect_server import _HOST, _proxy_exemption, _settings
+from rehearing_cli.prefect_server import HOST, changed_settings, proxy_exemption
 from rehearing_cli.schedule_processes import Processes
 
 
@@ -21,7 +21,7 @@ from rehearing_cli.schedule_processes import Processes
 def own_server(processes: Processes, port: int) -> Iterator[str]:
     """Start the server and lead Prefect's clients to it. Yield where its password is kept."""
     try:
-        socket.create_server((_HOST, port)).close()
+        socket.create_server((HOST, port)).close()
     except OSError as error:
         raise UserError(
             f"Cannot listen on port {port}: {error.strerror}. Choose another with --port, "
@@ -30,18 +30,18 @@ def own_server(processes: Processes, port: int) -> Iterator[str]:
     home = get_current_settings().home.absolute()
     home.mkdir(parents=True, exist_ok=True)
     password, place = _password(home)
-    address = f"http://{_HOST}:{port}"
+    address = f"http://{HOST}:{port}"
     variables = {
         "PREFECT_API_URL": f"{address}/api",
         "PREFECT_API_AUTH_STRING": password,
         "PREFECT_UI_URL": os.environ.get("PREFECT_UI_URL") or address,
-        **_proxy_exemption(),
+        **proxy_exemption(),
     }
-    with _settings(variables):
+    with changed_settings(variables):
         # The embedded server of `run` migrates the same database under this lock.
         with FileLock(home / "rehearing-migration.lock"):
             processes.start(
-                *("server", "start", "--host", _HOST, "--port", str(port)),
+                *("server", "start", "--host", HOST, "--port", str(port)),
                 PREFECT_SERVER_API_AUTH_STRING=password,
                 PREFECT_SERVER_API_BASE_PATH="/api",
                 PREFECT_SERVER_UI_API_URL=f"{address}/api",
