@@ -1,6 +1,8 @@
 """Finding what a user means by an id, which may be shortened."""
 
 from evidence_schema import candidates
+from evidence_schema.listing import run_ids
+from evidence_schema.runs import Run, find_runs
 from evidence_schema.store import Store
 from rehearing.errors import UserError
 
@@ -20,3 +22,24 @@ def recorded_id(store: Store, given: str) -> str:
     if source := candidates.heads(store, [key], "replay_of")[key].replay_of:
         raise UserError(f"{key} is a replay. Name the recorded session, {source}.")
     return key
+
+
+def run_id(store: Store, given: str) -> str | None:
+    """The run with that id, or the one whose id starts so. The id of one of its targets names it too."""
+    found = run_ids(store, given)
+    if len(found) > 1 and given not in found:
+        raise UserError(f"Several runs start with {given!r}: {', '.join(found)}. Give more of the id.")
+    return given if given in found else next(iter(found), None)
+
+
+def run_named(store: Store, given: str | None) -> list[Run]:
+    """The finished targets of a run, at least one. With no id, of the newest run that has finished."""
+    if given is None:
+        key = next((run.run_id for run in find_runs(store, finished=True, limit=1)), None)
+        if key is None:
+            raise UserError("No run has finished yet. Start one with `rehearing run`.")
+    elif (key := run_id(store, given)) is None:
+        raise UserError(f"The store has no run {given!r}. `rehearing runs` lists those it has.")
+    if runs := find_runs(store, run_id=key, finished=True):
+        return runs
+    raise UserError(f"Run {key} has not finished. If it was cut short, `rehearing run --resume` does the rest.")
