@@ -28,7 +28,7 @@ def replaying(settings: Config, run_id: str) -> Iterator[Submit]:
         yield lambda work: replay.submit(config, run_id, work)
         return
     _check_config(settings)
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     futures: list[Any] = []
 

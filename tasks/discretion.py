@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from evidence_schema.errors import StoreError
 from rehearing.errors import UserError
@@ -36,4 +36,4 @@ def discreet(step: Callable[Concatenate[str, _P], _R]) -> Callable[Concatenate[s
             clean.add_note(masked(traceback.format_exc(), config))
         raise clean  # out here, it has no link to the original
 
-    return guarded
+    return cast(Callable[Concatenate[str, _P], _R], guarded)

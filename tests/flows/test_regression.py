@@ -64,7 +64,7 @@ def test_a_run_that_fails_before_it_has_a_plan_is_announced_once(project, chat, 
 def test_a_worker_can_announce_a_killed_or_cancelled_run(project, chat):
     project.configure(tail=f'[notify]\nteam = "{chat.apprise}"')
     with get_client(sync_client=True) as client:
-        run = client.create_flow_run(weekly, {"config": str(project.config.path)})
+        run = client.create_flow_run(weekly, parameters={"config": str(project.config.path)})
     for [hook], state in ((weekly.on_crashed_hooks, Crashed()), (weekly.on_cancellation_hooks, Cancelling())):
         hook(weekly, run, state)
     assert len(chat.requests) == 2
