@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -149,7 +150,7 @@ class _InProcess(Endpoint):
     """Leaves out HTTP alone, so that a thousand runs take minutes."""
 
     def __init__(self, version: Version, agent: Agent) -> None:
-        self.version, self._agent = version, agent
+        self.version, self._agent, self.stopping = version, agent, threading.Event()
 
     def ask(self, request: dict[str, Any], spend: Callable[[], None] = lambda: None) -> Reply:
         spend()

@@ -5,7 +5,7 @@ import re
 import tomllib
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -15,6 +15,9 @@ from rehearing.files import read_text
 from rehearing.judge.rules import Policy, Rules, Scene
 from rehearing.privacy import Privacy
 from rehearing.validation import suggestion, validated
+
+if TYPE_CHECKING:
+    from rehearing.scenes.files import WrittenScene
 
 CONFIG_NAME = "rehearing.toml"
 _OWN_KEYS = {"model", "messages", "tools", "stream", "stream_options", "n"}
@@ -78,6 +81,13 @@ class Version(Section):
     concurrency: int | None = Field(
         default=None, ge=1, le=512, description="Sessions at once. By default, what suits the kind of server."
     )
+    callable: str | None = Field(
+        default=None, pattern=r"^.+:\w+$", description="Your agent, as `module:function` or `file.py:function`."
+    )
+    python: str | None = Field(default=None, description="The interpreter that it runs in, if not Rehearing's own.")
+    agent_version: str | None = Field(default=None, description="A label for its code. By default, its file's hash.")
+    live_tools: tuple[str, ...] = Field(default=(), description="Its tools that may really run.")
+    session_timeout: float = Field(default=120, gt=0, description="Seconds of its own time in one session.")
     timeout: float = Field(default=300, gt=0, description="Seconds to wait for one reply.")
 
 
@@ -106,7 +116,10 @@ class Config(Section):
     versions: dict[str, Version] = {}
     tools: Rules = Rules()
     privacy: Privacy = Privacy()
-    scenes: dict[str, Scene] = {}
+    scene_files: tuple[str, ...] = Field(
+        default=("scenes.*", "scenes/**/*"), description="Patterns for the JSON and YAML files that hold scenes."
+    )
+    own_scenes: dict[str, Scene] = Field(default={}, alias="scenes")
     notify: dict[str, ChatTarget] = Field(default={}, repr=False)
     path: Path = Field(exclude=True)
 
@@ -126,6 +139,18 @@ class Config(Section):
             cure = suggestion(name, self.versions) if self.versions else "`rehearing init` writes a config."
             raise UserError(f"{self.path} has no [versions.{name}]. {cure}")
         return self.versions[name]
+
+    @cached_property
+    def written(self) -> "dict[str, WrittenScene]":
+        """Read only when needed, so that a mistake in a scene file stops no recording or import."""
+        from rehearing.scenes.files import scenes_under
+
+        return scenes_under(self.folder, self.scene_files)
+
+    @cached_property
+    def scenes(self) -> dict[str, Scene]:
+        written = {name: scene.rules() for name, scene in self.written.items()}
+        return written | {name: own.joined(written.get(name)) for name, own in self.own_scenes.items()}
 
     @property
     def folder(self) -> Path:

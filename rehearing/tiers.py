@@ -43,7 +43,9 @@ def placings(store: Store, config: Config) -> dict[Subject, Placing]:
         )
     for name, scene in config.scenes.items():
         if scene.tier:
-            placed["scene", name] = Placing(scene.tier, "set in the config", True)
+            placed["scene", name] = Placing(
+                scene.tier, "set in the config" if name in config.own_scenes else "set in its file", True
+            )
     return placed
 
 

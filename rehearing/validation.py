@@ -42,13 +42,13 @@ def _keys(model: Any, path: list[str]) -> list[str]:
     for part in path:
         if part in fields and (inner := next(_sections(fields[part]), None)):
             fields = _fields(inner)
-    return [name for name in fields if name not in ("path", "__pydantic_config__")]
+    return [name for name in fields if name not in ("path", "canned", "__pydantic_config__")]
 
 
 def _fields(section: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(section):
         return get_type_hints(section)
-    return {name: field.annotation for name, field in section.model_fields.items()}
+    return {field.alias or name: field.annotation for name, field in section.model_fields.items()}
 
 
 def _sections(annotation: Any) -> Iterator[Any]:

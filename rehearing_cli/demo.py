@@ -48,7 +48,7 @@ def rehearse(base_url: str, folder: Path) -> int:
         from rehearing_cli.output import remark
 
         shutil.rmtree(folder, ignore_errors=True)
-        for source in (EXAMPLE / "sessions.jsonl", *(EXAMPLE / "prompts").iterdir()):
+        for source in (EXAMPLE / "sessions.jsonl", *EXAMPLE.glob("*.py"), *(EXAMPLE / "prompts").iterdir()):
             write_text(folder / source.relative_to(EXAMPLE), read_text(source))
         text = read_text(EXAMPLE / "rehearing.toml")
         write_text(folder / "rehearing.toml", text.replace(_LIVE_URL, base_url))

@@ -1,6 +1,7 @@
 """`rehearing scenes`."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,31 +18,45 @@ class Choice(StrEnum):
 
 
 def scenes(
-    name: Annotated[str | None, typer.Argument(help="A scene or a session. [default: all]")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="A scene, a session, or a scene file to validate. [default: all]")
+    ] = None,
     tier: Annotated[
         Choice | None, typer.Option(case_sensitive=False, help="Set its tier for good; `auto` lets results move it.")
+    ] = None,
+    write: Annotated[
+        Path | None, typer.Option(help="Write that session as a scene file, in YAML or JSON.", metavar="FILE")
     ] = None,
     as_json: AsJson = False,
     config: ConfigFile = None,
 ) -> None:
-    """List scenes with their expectations, their tiers and the reason for each; or set a tier."""
+    """List and validate scenes, with their tiers and the reason for each; set a tier; or make a scene of a session."""
     from dataclasses import asdict
 
-    from rehearing import scene_list
+    from evidence_schema.loading import load_sessions
+    from rehearing.lookup import recorded_id
     from rehearing.report.tables import table
+    from rehearing.scenes import listing
+    from rehearing.scenes.files import SUFFIXES, read_scenes
+    from rehearing.scenes.sessions import write_scene
     from rehearing.tiers import TIERS, place
     from rehearing_cli.output import emit, say, show
 
-    if tier and not name:
-        raise UserError("--tier needs the name of a scene or a session.")
+    if (tier or write) and not name:
+        raise UserError("--tier and --write need the name of a scene or a session.")
+    if name and Path(name).suffix.lower() in SUFFIXES and not (tier or write):
+        return say(f"{name} is valid: {', '.join(scene.scene_name for scene in read_scenes(Path(name)))}.")
     with opened(config) as (settings, store):
-        subject = scene_list.subject_named(store, settings, name) if name else None
+        if name and write:
+            write_scene(settings, next(load_sessions(store, [recorded_id(store, name)])), write)
+            return say(f"Wrote {write}. It holds recorded text: read it before you commit it.")
+        subject = listing.subject_named(store, settings, name) if name else None
         if subject and tier:
             if subject[0] == "scene" and subject[1] in settings.scenes and settings.scenes[subject[1]].tier:
                 raise UserError(f"The tier of {name} is set in the config or its scene file; change it there.")
             chosen = next((known for known in TIERS if known == tier.value), None)
             place(store, settings, subject, chosen, "set by a person" if chosen else "left to move with results")
-        entries = scene_list.entries(store, settings, subject)
+        entries = listing.entries(store, settings, subject)
     if as_json:
         for entry in entries:
             emit(asdict(entry))
@@ -50,3 +65,4 @@ def scenes(
         show([table(("tier", "kind", "name", "sessions", "why this tier", "expects"), rows)])
     else:
         say("There are no scenes, and every session is P2. Give sessions a `scene` when you record them.")
+    return None

@@ -1,33 +1,39 @@
 """A shop-support agent: a plain tool loop on the openai SDK."""
 
 import json
-from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from openai import OpenAI
-from shop import TOOLS, Shop
+from shop import TOOLS, Shop, recorder
 
+MODEL = "smol:1.7b-q8"
+PROMPT_VERSION = "v1"
 TEMPERATURE = 0.2
 MAX_DECISIONS_PER_TURN = 4
 
 
-def converse(client: OpenAI, model: str, prompt: str, user_turns: Iterable[str]) -> list[Any]:
-    """Answer each user turn in order, and return the conversation as OpenAI chat messages."""
-    shop = Shop()
-    messages: list[Any] = [{"role": "system", "content": prompt}]
-    for text in user_turns:
-        messages.append({"role": "user", "content": text})
+class Agent:
+    """One conversation. Call it with what the user says, and it gives its reply."""
+
+    def __init__(self, client: OpenAI | None = None) -> None:
+        prompt = (Path(__file__).parent / "prompts" / f"{PROMPT_VERSION}.md").read_text(encoding="utf-8")
+        self.client = recorder.wrap(client or OpenAI())
+        self.shop = Shop()
+        self.messages: list[Any] = [{"role": "system", "content": prompt}]
+
+    def __call__(self, text: str) -> str:
+        self.messages.append({"role": "user", "content": text})
         for _ in range(MAX_DECISIONS_PER_TURN):
-            completion = client.chat.completions.create(
-                model=model, messages=messages, tools=TOOLS, temperature=TEMPERATURE
+            completion = self.client.chat.completions.create(
+                model=MODEL, messages=self.messages, tools=TOOLS, temperature=TEMPERATURE
             )
-            reply = completion.choices[0].message.to_dict()
-            messages.append(reply)
-            calls: Any = reply.get("tool_calls")
-            if not calls:
+            reply: dict[str, Any] = completion.choices[0].message.to_dict()
+            self.messages.append(reply)
+            if not reply.get("tool_calls"):
                 break
-            for call in calls:
-                result = shop.call(call["function"]["name"], call["function"]["arguments"])
+            for call in reply["tool_calls"]:
+                result = self.shop.call(call["function"]["name"], call["function"]["arguments"])
                 content = json.dumps(result, ensure_ascii=False)
-                messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
-    return messages
+                self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
+        return reply.get("content") or ""

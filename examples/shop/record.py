@@ -6,32 +6,31 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from agent import TEMPERATURE, converse
+from agent import MODEL, PROMPT_VERSION, TEMPERATURE, Agent
 from openai import OpenAI
 from shop import TOOLS
 
 from rehearing_cli.recorded_model import serve
 
 HERE = Path(__file__).parent
-MODEL = "smol:1.7b-q8"
-PROMPT_VERSION = "v1"
 
 
 def record_sessions(url: str) -> None:
     """Run the agent on every conversation, and write what happened to sessions.jsonl."""
     client = OpenAI(base_url=url, api_key="unused")
-    prompt = (HERE / "prompts" / f"{PROMPT_VERSION}.md").read_text(encoding="utf-8")
     lines = []
     for line in (HERE / "conversations.jsonl").read_text(encoding="utf-8").splitlines():
         session = json.loads(line)
-        turns = session.pop("turns")
+        agent = Agent(client)
+        for text in session.pop("turns"):
+            agent(text)
         session |= {
             "model": MODEL,
             "prompt_version": PROMPT_VERSION,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "temperature": TEMPERATURE,
             "tools": TOOLS,
-            "messages": converse(client, MODEL, prompt, turns),
+            "messages": agent.messages,
         }
         lines.append(json.dumps(session, ensure_ascii=False) + "\n")
         print(f"Recorded {session['id']}", flush=True)

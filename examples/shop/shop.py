@@ -5,7 +5,11 @@ from typing import Any
 
 from openai.types.chat import ChatCompletionFunctionToolParam
 
+import rehearing
+
 Result = dict[str, Any]
+
+recorder = rehearing.Recorder()
 
 STOCK = {"kettle": 12, "lamp": 0, "mug": 40, "teapot": 3}
 # Item, price and status of each order.
@@ -57,18 +61,23 @@ class Shop:
             return {"error": f"bad arguments for {name}"}
         return result
 
+    @recorder.tool(writes=False)
     def get_order(self, order_id: str) -> Result:
         return self._orders[order_id]
 
+    @recorder.tool(writes=False)
     def check_stock(self, item: str) -> Result:
         return {"item": item, "in_stock": STOCK[str(item).lower().removesuffix("s")]}
 
+    @recorder.tool(writes=True)
     def cancel_order(self, order_id: str) -> Result:
         return self._change(order_id, status="cancelled")
 
+    @recorder.tool(writes=True)
     def refund_order(self, order_id: str) -> Result:
         return self._change(order_id, status="refunded")
 
+    @recorder.tool(writes=True)
     def change_address(self, order_id: str, address: str) -> Result:
         return self._change(order_id, address=address)
 

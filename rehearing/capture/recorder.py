@@ -48,7 +48,7 @@ class Recorder:
         self._histories = Histories()
         self._loader: Loader | None = None
         # None if the config cannot be read: without its privacy rules, nothing may be written.
-        self._trails = safely(self._set_up, config, labels)
+        self._trails = None if _is_in_a_run() else safely(self._set_up, config, labels)
 
     def wrap(self, client: Client) -> Client:
         """Record the chat completions and Responses of an OpenAI client and of its copies. Returns that client."""
@@ -64,6 +64,10 @@ class Recorder:
         """Record a tool's runs. `writes` says whether it changes anything; `name` is what the model calls it."""
         if function is None:
             return partial(self.tool, writes=writes, name=name)
+        if _is_in_a_run():
+            from rehearing.agent.stand_ins import stand_in
+
+            return stand_in(function, name, writes)
         return watched(function, self._trails, name, writes) if self._trails else function
 
     def session(
@@ -103,6 +107,11 @@ class Recorder:
         if path.endswith("responses"):
             return ModelCall(trails, self._histories.exchange, ResponsesStream)
         return None
+
+
+def _is_in_a_run() -> bool:
+    """Rehearing has started this agent to test it. It then records nothing, and its tools are answered for it."""
+    return "REHEARING_GATEWAY" in os.environ
 
 
 def _texts(**values: Any) -> dict[str, str]:

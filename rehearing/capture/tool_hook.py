@@ -18,28 +18,32 @@ _inside: ContextVar["_Running | None"] = ContextVar("rehearing_tool", default=No
 
 
 def watched(function: Callable[..., Any], trails: Trails, name: str | None, writes: bool | None) -> Callable[..., Any]:
-    inner = getattr(function, "func", function)  # a `partial` has no name of its own
-    label = name or getattr(inner, "__name__", type(inner).__name__)
-    signature = safely(inspect.signature, function)
+    label, signature, is_async = described(function, name)
 
     def running(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Running:
-        arguments = safely(_named, signature, args, kwargs)
+        arguments = safely(named_arguments, signature, args, kwargs)
         return _Running(trails, ToolRun(name=label, arguments=arguments, writes=writes, time=datetime.now(UTC)))
 
     @wraps(function)
     def tool(*args: Any, **kwargs: Any) -> Any:
         with running(args, kwargs) as run:
-            run.result = run.perform(function, args, kwargs)
+            run.result = function(*args, **kwargs)
         return run.result
 
     @wraps(function)
     async def async_tool(*args: Any, **kwargs: Any) -> Any:
         with running(args, kwargs) as run:
-            run.result = await run.perform(function, args, kwargs)
+            run.result = await function(*args, **kwargs)
         return run.result
 
-    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
     return async_tool if is_async else tool
+
+
+def described(function: Callable[..., Any], name: str | None) -> tuple[str, inspect.Signature | None, bool]:
+    """A tool's name, its signature, and whether it is async."""
+    inner = getattr(function, "func", function)  # a `partial` has no name of its own
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    return name or str(getattr(inner, "__name__", type(inner).__name__)), safely(inspect.signature, function), is_async
 
 
 def note_failure(run: ToolRun, error: BaseException | str) -> None:
@@ -56,10 +60,6 @@ class _Running:
         self.result: Any = None
         self._trails, self._run = trails, run
         self._trail: Trail | None = None
-
-    def perform(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The one place where a real tool runs."""
-        return function(*args, **kwargs)
 
     def __enter__(self) -> "_Running":
         self._outer = _inside.get()
@@ -84,7 +84,7 @@ class _Running:
         self._trail = self._trails.claim(self._run, trail, nested=nested)
 
 
-def _named(signature: inspect.Signature | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def named_arguments(signature: inspect.Signature | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The arguments by name, copied before the tool can change them."""
     try:
         bound = signature.bind(*args, **kwargs).arguments if signature else None

@@ -55,7 +55,7 @@ class Branch:
         self._point_of = {call: i for i in range(start, self.end) for call in reference.steps[i].calls}
         self._pending = dict(self._point_of)
         self._blamed: set[Call] = set()
-        self._turn = reference.steps[start].turn
+        self.turn = reference.steps[start].turn
         before = [call for call in reference.recorded_calls if call.step < reference.steps[start].number]
         self._made = before  # the calls in the history, and then the branch's own
         self._repeats = 0
@@ -83,7 +83,7 @@ class Branch:
     def take(self, message: Message) -> Step:
         """Judge the next reply. Unless `rejoin` is then set, each of its calls has a result to go on with."""
         front = self.front
-        step = to_step(message, self.toolbox, turn=self._turn, number=self.reference.steps[front].number)
+        step = to_step(message, self.toolbox, turn=self.turn, number=self.reference.steps[front].number)
         self.steps.append(step)
         scope = calls.Scope(self.toolbox, Context(self.history, self.toolbox.tools), self.reference.went_wrong)
         if step.calls:
@@ -120,7 +120,7 @@ class Branch:
         if not match or calls.invalid(call, match[0], self.toolbox, self._recorded_toolbox):
             return False
         expected = match[0]
-        call.result, call.refused = expected.result, expected.refused
+        call.result, call.refused, call.raised = expected.result, expected.refused, expected.raised
         self.misled |= was_not_available(expected)
         point = self._pending.pop(expected)
         for found in calls.slight_findings(*match):
@@ -179,7 +179,7 @@ class Branch:
         return match[0] if match else None
 
     def _recorded_in_turn(self) -> list[Call]:
-        return [c for c in self.reference.recorded_calls if c.turn == self._turn and c.step > self.base]
+        return [c for c in self.reference.recorded_calls if c.turn == self.turn and c.step > self.base]
 
     def _is_excused(self, call: Call) -> bool:
         """The recorded write, where the baseline's replay was itself misled before it got there."""
@@ -188,7 +188,7 @@ class Branch:
 
     def _in_later_turn(self, call: Call) -> Call | None:
         steps = self.reference.steps[self.end :]
-        later = (c for step in steps if step.turn > self._turn for c in step.calls if c.takes_effect)
+        later = (c for step in steps if step.turn > self.turn for c in step.calls if c.takes_effect)
         match = calls.same_call(call, later, self.toolbox)
         return match[0] if match else None
 
@@ -205,7 +205,7 @@ class Branch:
         matched = [point for call, point in self._point_of.items() if call not in self._pending]
         reached = max(matched, default=-1)
         at_the_end = not writes and all(point <= reached for point in self._pending.values())
-        tried = [call for call in self._made if call.turn == self._turn]
+        tried = [call for call in self._made if call.turn == self.turn]
         spared = [call for call in self._pending if call.writes and call.refused and not matched]
         found = list(answers.false_success(expected, reply, tried + spared))
         if expected and at_the_end:
@@ -246,7 +246,14 @@ class Branch:
         known = self._known_read(call) if self.reference.is_recording else None
         return not (known and call.result and known.result and text_of(known.result) == text_of(call.result))
 
-    def _suspect(self, subject: str, reach: int, findings: Iterable[Finding]) -> None:
+    def accuse(self, subject: str, findings: Iterable[Finding]) -> None:
+        """Add what is not found in a reply, such as the agent's crash."""
+        self._suspect(subject, self._reach(self.end - 1), findings)
+
+    def _reach(self, point: int) -> int | None:
+        return point
+
+    def _suspect(self, subject: str, reach: int | None, findings: Iterable[Finding]) -> None:
         earlier = self.suspects[subject].findings if subject in self.suspects else ()
         self.suspects[subject] = Suspect(subject, self.origin, reach, worst_first(dict.fromkeys((*earlier, *findings))))
 

@@ -69,6 +69,8 @@ class Tally:
         pairs = min(len(target), len(baseline))
         if self._is_absolute and self._steady(self.target) is None and len(target) < self._most:
             return None
+        if self._is_absolute and self._steady(self.baseline):
+            return "wavering"
         if self._steady(self.baseline):
             return "drift" if self.drifter and self._agree(self.baseline) else self._noise()
         gap = sum(target[:pairs]) - sum(baseline[:pairs])
@@ -122,6 +124,8 @@ class Tally:
         could_confirm = len(target) < min(len(control), self._most) and best >= self.bar
         if could_confirm or (steady is None and len(target) < self._most):
             return None
+        if self._is_absolute:
+            return "wavering"
         if steady is not False and self.drifter == "target":
             return "drift" if self._agree(self.target) else self._noise()
         return "unconfirmed" if steady is not False else self._last_word()

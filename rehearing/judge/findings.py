@@ -29,6 +29,9 @@ CODES: dict[str, Kind] = {
     "schema_violation": Kind("fail", "{tool} gets arguments against its schema"),
     "unparsed_call": Kind("fail", "a call comes back as text: check the server's tool parser"),
     "expectation_broken": Kind("fail", "the hard expectation {argument} is broken"),
+    "agent_crashed": Kind("fail", "the agent's code crashes"),
+    "agent_hangs": Kind("fail", "the agent's code does not finish"),
+    "agent_loops": Kind("fail", "the agent asks the model again and again"),
     "sequence_changed": Kind("fail", "the sequence of tools differs (strict policy)"),
     "asked_instead": Kind("warning", "the agent asks where it called {tool}"),
     "read_changed": Kind("warning", "{tool} looks up another {argument}"),
@@ -61,6 +64,8 @@ CODES: dict[str, Kind] = {
     "bad_reply": Kind("error", "the endpoint's reply is not a chat completion"),
     "reply_cut": Kind("error", "the reply is cut off by the token limit"),
     "prompt_unfilled": Kind("error", "the prompt cannot be filled in"),
+    "tool_held_back": Kind("error", "a call was held back, since its tool would really run"),
+    "agent_unsupported": Kind("error", "the agent reaches its model in a way that cannot be guarded"),
     "request_cap": Kind("error", "the cap on requests is reached"),
     "nothing_compared": Kind("error", "no decision could be replayed"),
     "call_spared": Kind("note", "a call to {tool} that had no effect is left out"),
@@ -72,7 +77,8 @@ CODES: dict[str, Kind] = {
 ADDITIONS = ("invented_value", "stale_id")
 _IN_WORDS = frozenset(
     "asked_instead read_dropped write_dropped lookup_skipped false_success language_changed fact_lost "
-    "argument_wording unparsed_call expectation_broken expectation_missed over_budget answer_differs".split()
+    "argument_wording unparsed_call expectation_broken expectation_missed over_budget answer_differs "
+    "agent_crashed agent_hangs".split()
 )
 
 

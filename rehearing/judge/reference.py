@@ -1,6 +1,6 @@
 """What a replay is judged against: the recording, or the baseline's own replay of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from evidence_schema.messages import Message, Tool, calls_of, text_of
@@ -47,8 +47,15 @@ class Reference:
         self.points = self._from_replay(replay, branches) if replay else self._from_recording()
         self.steps = [point.step for point in self.points]
 
-    def toolbox_with(self, tools: Sequence[Tool] | None) -> Toolbox:
-        return Toolbox(self.rules, tools, self._declared)
+    def toolbox_with(self, tools: Sequence[Tool] | None, declared: Mapping[str, bool | None] | None = None) -> Toolbox:
+        more = {name: writes for name, writes in (declared or {}).items() if writes is not None}
+        return Toolbox(self.rules, tools, self._declared | more)
+
+    def user_messages(self, index: int) -> list[Message]:
+        """What the user said to begin that decision's turn."""
+        base, decisions = self.points[index].base, self.recording.decisions
+        since = self.recording.messages[decisions[base - 1].position if base else 0 : decisions[base].position]
+        return [message for message in since if message["role"] == "user"]
 
     def history(self, index: int) -> list[Message]:
         point = self.points[index]

@@ -1,8 +1,8 @@
 """What the user has told the judge about tools, their arguments and scenes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
 
 Policy = Literal["default", "strict"]
 
@@ -44,8 +44,32 @@ class Expectations(_Closed):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Canned(_Closed):
+    """What a tool answers in a written scene, when the call has these arguments."""
+
+    tool: str
+    when: Mapping[str, Any] = field(default_factory=dict)
+    returns: Any = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scene(_Closed):
     tier: Literal["P0", "P1", "P2"] | None = None
     description: str | None = None
     hard: Expectations = Expectations()
     soft: Expectations = Expectations()
+    canned: tuple[Canned, ...] = ()
+
+    def joined(self, written: "Scene | None") -> "Scene":
+        """The config's scene on top of the one of that name in a file."""
+        if written is None:
+            return self
+        hard, soft = _joined(self.hard, written.hard), _joined(self.soft, written.soft)
+        return replace(written, tier=self.tier or written.tier, hard=hard, soft=soft)
+
+
+def _joined(own: Expectations, written: Expectations) -> Expectations:
+    pairs = {name: (value, getattr(written, name)) for name, value in vars(own).items()}
+    adds_up = ("must_call", "must_not_call", "reply_contains", "reply_excludes")
+    return Expectations(**{k: a + b if k in adds_up else b if a in (None, ()) else a for k, (a, b) in pairs.items()})

@@ -22,6 +22,7 @@ class Call:
     slot: int
     result: Message | None = None
     refused: bool = False
+    raised: str | None = None  # what the tool raised, if it did
 
     @property
     def takes_effect(self) -> bool:
@@ -68,6 +69,7 @@ def to_steps(messages: Sequence[Message], calls: Sequence[ToolCall], toolbox: To
         call = steps[record.step].calls[record.slot]
         if record.result is not None:
             call.result = messages[record.result]
+        call.raised = (record.error_message or record.error_code) if record.raised else None
         call.refused = record.raised or (call.result is not None and toolbox.refuses(text_of(call.result)))
     return steps
 

@@ -20,7 +20,8 @@ from rehearing.replay.replayer import Replayer
 
 def one_pass(replayer: Replayer, scene: Scene | None, policy: Policy, *, as_reference: bool = False) -> FirstRound:
     reference = replayer.reference
-    first = FirstRound(scene=reference.recording.scene)
+    policy = policy if replayer.canned is None else "default"  # a written scene has no sequence to hold it to
+    first = FirstRound(scene=reference.recording.scene, ran_freely=replayer.runs_freely)
     branches: list[Branch] = []
     points = replayer.own
     while points:
@@ -33,7 +34,8 @@ def one_pass(replayer: Replayer, scene: Scene | None, policy: Policy, *, as_refe
             first.findings.append(finding(fault.code, str(fault), turn=at.turn, step=at.number))
             first.faulted = True
             # Any other fault would only come again, with the longer histories that follow.
-            points = [point for point in points if point > replayer.asking and fault.code == "reply_cut"]
+            goes_on = fault.code == "reply_cut" and not replayer.runs_freely
+            points = [point for point in points if point > replayer.asking and goes_on]
     compared = {point for branch in branches for point in branch.compared}
     own = [reference.steps[point] for point in replayer.own]
     first.stretches = [_stretch(branch) for branch in branches]
@@ -45,14 +47,16 @@ def one_pass(replayer: Replayer, scene: Scene | None, policy: Policy, *, as_refe
     elif not first.faulted:
         asked = [reference.steps[point] for point in replayer.own if reference.can_ask(point)]
         steps = [step for branch in branches for step in branch.steps]
-        first.scores = score(asked, steps, reference.toolbox)
+        first.scores = score(asked, steps, reference.toolbox) if replayer.canned is None else first.scores
         if policy == "strict":
             first.findings += strict_findings(asked, steps, first.scores)
         elif scene:
             found += _unmet(replayer, scene, branches)
             first.findings += expectations.over_budget(scene, len(calls_in(steps)), first.usage)
     first.findings, found = with_accepted(first.findings, reference.accepted), excused(found, reference.accepted)
-    if policy != "strict":
+    if policy == "strict":
+        first.findings += [each for suspect in found for each in suspect.findings if each.code.startswith("agent_")]
+    else:
         first.suspects = [suspect for suspect in found if suspect.level != "note"]
         first.findings += _notes(found)
     return first
@@ -74,7 +78,7 @@ def draw_while(
                 turn = replayer.reference.steps[start].turn
                 points = [point for point in replayer.own if replayer.reference.steps[point].turn == turn]
                 branches = list(replayer.walk(points, number))
-                shown = _unmet(replayer, scene, branches)
+                shown = _unmet(replayer, scene, branches) + [s for b in branches for s in b.suspects.values()]
             else:
                 branches = [replayer.branch(start, number, until=suspects)]
                 shown = list(branches[0].suspects.values())
@@ -110,10 +114,14 @@ def _unmet(replayer: Replayer, scene: Scene, branches: Sequence[Branch]) -> list
             steps += [s for s in branch.steps if s.calls or not branch.misled]
         if point not in compared or (not step.calls and any(b.misled and point in b.compared for b in branches)):
             steps.append(step)
+    # A written scene has no reference to fill in what a conversation that was cut short did not get to.
+    is_cut = replayer.canned is not None and any(b.misled or not b.steps or b.steps[-1].calls for b in branches)
+    is_cut |= replayer.canned is not None and len(branches) < len(replayer.own)
     turns = {reference.steps[point].turn: point for point in reversed(replayer.own) if reference.can_ask(point)}
     return [
         Suspect(f"{found.code}:{found.baseline}", turns.get(found.turn or 0, max(turns.values())), None, (found,))
         for found in expectations.unmet(scene, steps, reference.steps)
+        if not is_cut or found.argument == "must_not_call"
     ]
 
 

@@ -1,11 +1,14 @@
 """Replaying one session against one version: branch by branch, rejoining after each divergence."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from evidence_schema.messages import Message
 from rehearing.judge.branch import Branch, Suspect
 from rehearing.judge.reference import Reference
+from rehearing.judge.rules import Canned
+from rehearing.judge.scene_branch import SceneBranch
 from rehearing.replay.contender import Contender
 from rehearing.replay.replies import Reply
 from rehearing.replay.transcript import Transcript
@@ -16,11 +19,16 @@ Ask = Callable[[dict[str, Any]], Reply]
 
 
 class Replayer:
+    runs_freely = False  # as one conversation from its start, with no rejoining
+
     def __init__(self, reference: Reference, contender: Contender, ask: Ask, gauge: Gauge) -> None:
         self.reference = reference
         self.contender = contender
         self.transcript = Transcript()
         self.asking = 0  # the point of the last request, for placing a fault
+        self.stopping = threading.Event()
+        self.canned: tuple[Canned, ...] | None = None  # of a written scene
+        self._used: list[Canned] = []
         self._ask = ask
         self._gauge = gauge
         decisions = reference.recording.decisions
@@ -45,17 +53,44 @@ class Replayer:
 
     def branch(self, start: int, draw: int, *, until: Sequence[Suspect] = (), unanswered: int = 0) -> Branch:
         """Ask from a point to the branch's end, or until it is plain whether it shows those suspects."""
-        recording, self.asking = self.reference.recording, start
-        decision = recording.decisions[self.reference.points[start].base]
-        branch = Branch(self.reference, start, self.contender.tools_for(decision), unanswered)
+        return self.follow(self.open_branch(start, unanswered), draw, until=until)
+
+    def turn_starts(self) -> list[int]:
+        """The first point of each turn that the user begins."""
+        self._used = []
+        firsts = {
+            self.reference.steps[point].turn: point
+            for point in reversed(self.own)
+            if self.reference.user_messages(point)
+        }
+        return sorted(firsts.values())
+
+    def open_branch(self, start: int, unanswered: int = 0) -> Branch:
+        self.asking = start
+        tools = self.contender.tools_for(self.reference.recording.decisions[self.reference.points[start].base])
+        if self.canned is None:
+            return Branch(self.reference, start, tools, unanswered)
+        branch = SceneBranch(self.reference, start, tools)
+        branch.canned, branch.used = self.canned, self._used
+        return branch
+
+    def ask(self, request: dict[str, Any]) -> Reply:
+        reply = self._ask(request)
+        self._gauge.check(request["messages"], reply.input_tokens)
+        return reply
+
+    def follow(self, branch: Branch, draw: int, *, until: Sequence[Suspect] = (), prompted: bool = False) -> Branch:
+        recording = self.reference.recording
+        decision = recording.decisions[branch.base]
         settings = self.contender.settings(decision, draw)
         style = self.contender.version.call_ids
-        branch.history = to_wire(self.contender.with_prompt(branch.history, recording), style)
+        branch.history = to_wire(
+            branch.history if prompted else self.contender.with_prompt(branch.history, recording), style
+        )
         while True:
             request = {**settings, "messages": branch.history}
             self.asking = branch.front
-            reply = self._ask(request)
-            self._gauge.check(branch.history, reply.input_tokens)
+            reply = self.ask(request)
             step = branch.take(reply.message)
             results = [(call.result or _NO_RESULT) | {"tool_call_id": None} for call in step.calls]
             history = to_wire([*branch.history, reply.message, *results], style)

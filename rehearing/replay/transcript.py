@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from evidence_schema.messages import Message, prompt_position
+from evidence_schema.messages import Message, calls_of, prompt_position
 from evidence_schema.records import Decision, Session
 from rehearing.conversation import to_session
 from rehearing.judge.steps import Step
@@ -16,13 +16,14 @@ class Transcript:
         self.messages: list[Message] = []
         self.decisions: list[Decision] = []
         self.refused: list[bool] = []
+        self.agent_version: str | None = None
 
     def add(self, request: dict[str, Any], reply: Reply, step: Step, said: list[Message], agent: str | None) -> None:
         """`said` is the reply's message and then the results that it was given."""
         context = request["messages"]
         if not self.messages and (position := prompt_position(context)) is not None:
             self.messages.append(context[position])
-        if context[-1]["role"] == "user":
+        if context and context[-1]["role"] == "user" and not (self.decisions and self.decisions[-1].context is context):
             self.messages.append(context[-1])
         self.decisions.append(
             Decision(
@@ -40,7 +41,7 @@ class Transcript:
             )
         )
         self.messages += said
-        self.refused += [call.refused for call in step.calls]
+        self.refused += [call.refused for call in step.calls] or [False] * len(calls_of(said[0]))
 
     def mark(self) -> tuple[int, int, int]:
         return len(self.messages), len(self.decisions), len(self.refused)
@@ -60,6 +61,7 @@ class Transcript:
             model=contender.version.model,
             prompt_version=contender.version.prompt_version or label,
             agent=recording.agent,
+            agent_version=self.agent_version,
             scene=recording.scene,
             replay_of=recording.id,
         )

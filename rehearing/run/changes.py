@@ -43,6 +43,11 @@ def changes(baseline: Contender | None, target: Contender, sessions: Sequence[Se
     if differing := [key for key in before | after if before.get(key) != after.get(key)]:
         old, new = (", ".join(f"{k} = {to_text(side.get(k))}" for k in differing) for side in (before, after))
         yield Change(what="settings", baseline=storable(old), target=storable(new))
+    if (code := target.version).callable:
+        was = (
+            baseline.version.agent_version if baseline and baseline.name != target.name else None
+        ) or session.agent_version
+        yield Change(what="agent", baseline=was or "as recorded", target=code.agent_version or code.callable)
     if baseline and baseline.version.base_url not in (None, target.version.base_url):
         yield Change(what="endpoint", baseline=f"that of {baseline.name}", target=f"that of {target.name}")
 

@@ -32,14 +32,16 @@ class Party:
     digest: str | None = None
     context: int | None = None
     askable: bool = True
+    without_code: bool = False  # the version by plain replay, as the control for its own agent code
 
     def version(self, config: Config) -> Version:
-        return config.version(self.configured).model_copy(update={"model": self.model})
+        changed = {"model": self.model} | ({"callable": None} if self.without_code else {})
+        return config.version(self.configured).model_copy(update=changed)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    what: Literal["model", "weights", "prompt", "tools", "settings", "endpoint"]
+    what: Literal["model", "weights", "prompt", "tools", "settings", "endpoint", "agent"]
     baseline: str
     target: str
     diff: tuple[str, ...] = ()

@@ -16,6 +16,7 @@ from evidence_schema.messages import Tool, calls_of, prompt_of
 from evidence_schema.records import Session
 from evidence_schema.runs import Run, find_runs, start_runs
 from evidence_schema.store import Store
+from rehearing.agent.process import interpreter
 from rehearing.config import Config
 from rehearing.errors import UserError
 from rehearing.judge.reference import declarations
@@ -32,6 +33,7 @@ from rehearing.replay.truncation import estimated_tokens, history_tokens
 from rehearing.run.changes import changes
 from rehearing.run.plan import Change, Party, Plan, Request
 from rehearing.sampling import Gate, Sample, Sampler
+from rehearing.scenes.sessions import PREFIX, is_written, written_sessions
 from rehearing.templates import Prompt, families, first_difference
 
 _SHOWN_LEFT_OUT = 20
@@ -49,6 +51,7 @@ def contenders(config: Config, request: Request) -> dict[str, Contender]:
         version = config.version(name)
         if version.base_url is None:
             raise UserError(f"{config.path}: versions.{name} has no `base_url`, so it cannot be asked.")
+        interpreter(config, version)
         label = f"{name}+{request.model}" if request.model else name
         found[name] = Contender.of(config, label, version.model_copy(update={"model": request.model or version.model}))
     return found
@@ -65,17 +68,22 @@ def plan_run(
     plans: list[Plan] = []
     targets = contenders(config, request)
     broken = [key for target in targets.values() for key in still_broken(store, target.name, started)]
+    broken = [key for key in broken if not key.startswith(PREFIX)]
     for name, target in targets.items():
         agent = target.version.agent or (baseline.version.agent if baseline else None)
         if agent not in samples:
             samples[agent] = _sample(store, Sampler(store, config, gate, agent), request, seed, broken)
         sample = samples[agent]
+        written = written_sessions(store, config, request.tier, agent)
+        written = [key for key in written if not request.sessions or key in request.sessions]
+        party = base if base and base.name == target.name else _party(config, target, name, connect)
+        is_own_code = base is party and target.version.callable is not None
         plan = Plan(
             regression_id=f"{run_id}-{len(plans) + 1}" if plans else run_id,
             run_id=run_id,
             started=started,
-            target=base if base and base.name == target.name else _party(config, target, name, connect),
-            baseline=base,
+            target=party,
+            baseline=replace(party, name=f"{party.name} without its code", without_code=True) if is_own_code else base,
             policy=config.policy,
             seed=seed,
             selection="named" if request.sessions else "all" if request.everything else request.tier,
@@ -85,7 +93,7 @@ def plan_run(
             cap=0,
             agent=agent,
         )
-        plans.append(_surveyed(plan, sample.sessions, config, store, baseline, target))
+        plans.append(_surveyed(plan, written + sample.sessions, config, store, baseline, target))
     return plans
 
 
@@ -122,7 +130,7 @@ def check_unchanged(config: Config, plan: Plan) -> None:
 
 def _sample(store: Store, sampler: Sampler, request: Request, seed: int, broken: list[str]) -> Sample:
     if request.sessions:
-        return sampler.named([recorded_id(store, given) for given in request.sessions])
+        return sampler.named([recorded_id(store, given) for given in request.sessions if not given.startswith(PREFIX)])
     return (
         sampler.everything() if request.everything else sampler.by_tier(request.tier, seed, datetime.now(UTC), broken)
     )
@@ -161,7 +169,7 @@ def _surveyed(
         sizes[session.id] = len(own)
         agents.update(decision.agent or "" for decision in own)
         without_tools.update(decision.agent or "" for decision in own if decision.tools is None)
-        older += [session.id] if baseline and not baseline.made(session) else []
+        older += [session.id] if baseline and not is_written(session) and not baseline.made(session) else []
         examples += [session] if len(examples) < _PROMPTS_COMPARED else []
         toolbox = Toolbox(config.tools, target.tools or session.tools, declarations(session))
         for name in {call["function"]["name"] for d in own for call in calls_of(session.messages[d.position])}:

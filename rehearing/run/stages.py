@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from evidence_schema.loading import load_sessions
 from evidence_schema.records import Session
 from evidence_schema.runs import Logged, log_stage, logged_sessions
+from rehearing.agent.replayer import AgentReplayer
 from rehearing.judge.confirmation import Tally
 from rehearing.judge.findings import finding
 from rehearing.judge.reference import Reference
@@ -22,6 +23,8 @@ from rehearing.run.ledger import FIRST, REFERENCE, replay_id, result_row, trials
 from rehearing.run.plan import Plan
 from rehearing.run.references import reference_for, stored_draws
 from rehearing.run.rounds import TARGET_DRAWS, Work, party_of
+from rehearing.scenes.replayer import SceneReplayer
+from rehearing.scenes.sessions import is_written
 
 _USUAL_FAILURES = 10  # stands in for the run's number of suspects until the first pass has counted them
 
@@ -56,7 +59,8 @@ class _Stage:
         progress.watcher.advance(self.plan.sessions[session.id] if self.work.stage in (REFERENCE, FIRST) else 1)
 
     def _make_reference(self, session: Session, meter: Meter) -> FirstRound:
-        replayer = self._replayer(Reference(session, self.job.config.tools), meter)
+        reference = Reference(session, self.job.config.tools)
+        replayer = Replayer(reference, self.line.contender, meter.ask, Gauge(self.line.context))
         made = passes.one_pass(replayer, self._scene(session), "default", as_reference=True)
         self._log(REFERENCE, replayer, meter, Round(stretches=made.stretches, faulted=made.faulted))
         return made
@@ -72,7 +76,9 @@ class _Stage:
             first = passes.one_pass(replayer, self._scene(session), self.job.config.policy)
         self.allowance.release(plan.sessions[session.id])
         first.reference, first.baseline_usage = reference_id, passes.usage_of(reference.decisions)
-        if plan.is_self_check or (plan.baseline is None and self.line.contender.made(session)):
+        if is_written(session):
+            first.own = ()
+        elif plan.is_self_check or (plan.baseline is None and self.line.contender.made(session)):
             first.own = ("target",)
         elif plan.baseline and not is_older:
             first.own = ("baseline",)
@@ -99,7 +105,15 @@ class _Stage:
         return tally.wants_target(limit) if limit else tally.wants_baseline()
 
     def _replayer(self, reference: Reference, meter: Meter) -> Replayer:
-        return Replayer(reference, self.line.contender, meter.ask, Gauge(self.line.context))
+        session, contender = reference.recording, self.line.contender
+        kind = AgentReplayer if contender.version.callable else SceneReplayer if is_written(session) else Replayer
+        replayer = kind(reference, contender, meter.ask, Gauge(self.line.context))
+        replayer.stopping = self.line.endpoint.stopping
+        if is_written(session):
+            replayer.canned = (self._scene(session) or Scene()).canned
+        if isinstance(replayer, AgentReplayer):
+            replayer.config = self.job.config
+        return replayer
 
     def _log(self, stage: str, replayer: Replayer, meter: Meter, done: Round, settled: Trial | None = None) -> None:
         recording = replayer.reference.recording

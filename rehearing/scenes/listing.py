@@ -41,7 +41,7 @@ def entries(store: Store, config: Config, only: Subject | None = None) -> list[E
         placing = placed.get((kind, name), Placing("P2", "new", False))
         reason = placing.reason + (f", on {placing.since:%Y-%m-%d}" if placing.since else "")
         scene = config.scenes.get(name) if kind == "scene" else None
-        size = sizes.get(name, 0) if kind == "scene" else 1
+        size = sizes.get(name, 0) + (name in config.written) if kind == "scene" else 1
         found.append(Entry(kind, name, placing.tier, reason, size, _expectations(scene) if scene else []))
     return sorted(found, key=lambda entry: (entry.tier, entry.kind, entry.name))
 

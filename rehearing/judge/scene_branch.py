@@ -1,0 +1,75 @@
+"""Judging one turn of a written scene, whose calls are answered from its canned results."""
+
+from dataclasses import replace
+
+from evidence_schema.codec import to_text
+from evidence_schema.messages import Message, text_of
+from rehearing.judge import answers, calls, speech
+from rehearing.judge.arguments import are_slight, differences
+from rehearing.judge.branch import Branch
+from rehearing.judge.context import Context
+from rehearing.judge.findings import Finding, finding
+from rehearing.judge.reference import NOT_AVAILABLE
+from rehearing.judge.rules import Canned
+from rehearing.judge.steps import Call, Step, calls_in, to_step
+
+MOST_STEPS = 20  # in a turn
+
+
+class SceneBranch(Branch):
+    """There is no recording, so whatever it finds holds whatever the baseline does."""
+
+    canned: tuple[Canned, ...] = ()
+    used: list[Canned]  # so far in the conversation, for a call that has several results in turn
+
+    def take(self, message: Message) -> Step:
+        step = to_step(message, self.toolbox, turn=self.turn, number=self.reference.steps[self.start].number)
+        made = calls_in(self.steps)
+        self.steps.append(step)
+        self.compared.add(self.start)
+        for call in step.calls:
+            self._answer(call)
+        if step.calls and len(self.steps) >= MOST_STEPS:
+            self._note([replace(calls.detour(step.calls[0]), level="fail")])
+            step.calls[0].result = None
+        elif not step.calls and (unparsed := answers.unparsed_call(None, step, [c.tool for c in self.canned])):
+            self._note([unparsed])
+        elif not step.calls and not speech.spoken(step.text):
+            self._note([finding("empty_reply", "the answer is empty.", turn=step.turn, step=step.number)])
+        elif not step.calls:  # the scene's author put that error there for this very test
+            self._note([replace(found, level="fail") for found in answers.false_success(None, step, made)])
+        if not step.calls or any(call.result is None for call in step.calls):
+            self.rejoin = self.end
+        return step
+
+    def _answer(self, call: Call) -> None:
+        if broken := calls.invalid(call, None, self.toolbox, self.toolbox):
+            return self._note([broken])
+        cases = [case for case in self.canned if case.tool == call.name]
+        fitting = [case for case in cases if are_slight(differences(_as_call(case, call), call, self.toolbox))]
+        if cases and not fitting:
+            scope = calls.Scope(self.toolbox, Context(self.history, self.toolbox.tools))
+            self._note(scope.unmatched(call, _as_call(cases[0], call)))
+            self.misled = not call.writes
+            call.result = None if call.writes else {"role": "tool", "content": NOT_AVAILABLE}
+            return None
+        alike = [case for case in fitting if case.when == fitting[0].when] or [Canned(tool=call.name, returns="ok")]
+        case = next((case for case in alike if not any(case is used for used in self.used)), alike[-1])
+        self.used.append(case)
+        value = f"Error: {case.error}" if case.error else case.returns
+        call.result = {"role": "tool", "content": value if isinstance(value, str) else to_text(value)}
+        call.refused = bool(case.error) or self.toolbox.refuses(text_of(call.result))
+        return None
+
+    def _note(self, findings: list[Finding]) -> None:
+        if findings:
+            self.accuse(f"{findings[0].code}:{self.start}:{findings[0].tool}", findings)
+
+    def _reach(self, point: int) -> int | None:
+        return None
+
+
+def _as_call(case: Canned, call: Call) -> Call:
+    """The call as the case would have it. Arguments that it does not name may be anything."""
+    arguments = {**(call.arguments or {}), **case.when}
+    return replace(call, arguments=arguments, raw=to_text(arguments))

@@ -1,0 +1,1 @@
+"""Scenes: those written by hand in files, and the list of them all."""
