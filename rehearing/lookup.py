@@ -1,6 +1,9 @@
 """Finding what a user means by an id, which may be shortened."""
 
+from typing import Literal
+
 from evidence_schema import candidates
+from evidence_schema.codec import storable
 from evidence_schema.listing import run_ids
 from evidence_schema.runs import Run, find_runs
 from evidence_schema.store import Store
@@ -9,7 +12,7 @@ from rehearing.errors import UserError
 
 def session_id(store: Store, given: str) -> str | None:
     """The session with that id, or the one whose id starts so."""
-    found = candidates.starting_with(store, given)
+    found = candidates.starting_with(store, storable(given))
     if len(found) > 1 and given not in found:
         raise UserError(f"Several sessions start with {given!r}: {', '.join(found)}. Give more of the id.")
     return given if given in found else next(iter(found), None)
@@ -26,7 +29,7 @@ def recorded_id(store: Store, given: str) -> str:
 
 def run_id(store: Store, given: str) -> str | None:
     """The run with that id, or the one whose id starts so. The id of one of its targets names it too."""
-    found = run_ids(store, given)
+    found = run_ids(store, storable(given))
     if len(found) > 1 and given not in found:
         raise UserError(f"Several runs start with {given!r}: {', '.join(found)}. Give more of the id.")
     return given if given in found else next(iter(found), None)
@@ -43,3 +46,22 @@ def run_named(store: Store, given: str | None) -> list[Run]:
     if runs := find_runs(store, run_id=key, finished=True):
         return runs
     raise UserError(f"Run {key} has not finished. If it was cut short, `rehearing run --resume` does the rest.")
+
+
+def session_or_run(store: Store, given: str) -> tuple[Literal["session", "run"], str]:
+    """A whole id wins over the start of another."""
+    sessions, runs = candidates.starting_with(store, storable(given)), run_ids(store, storable(given))
+    if given in sessions:
+        return "session", given
+    if runs:
+        # A replay's id starts with its run's.
+        others = [key for key in sessions if not key.startswith(tuple(runs))]
+        if given not in runs and len(runs + others) > 1:
+            listed = ", ".join([*(f"run {key}" for key in runs), *(f"session {key}" for key in others)])
+            raise UserError(f"Several ids start with {given!r}: {listed}. Give more of the id.")
+        return "run", given if given in runs else runs[0]
+    if key := session_id(store, given):
+        return "session", key
+    raise UserError(
+        f"The store has no session or run {given!r}. `rehearing runs` and `rehearing export` list those it has."
+    )

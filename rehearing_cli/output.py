@@ -6,8 +6,7 @@ from typing import Any
 
 from rich.console import Console, RenderableType
 
-from evidence_schema.codec import to_text
-from rehearing.report.escaping import one_line
+from rehearing.report.escaping import for_json, one_line
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -31,4 +30,4 @@ def remark(text: str) -> None:
 
 
 def emit(value: Any) -> None:
-    print(to_text(value))
+    print(for_json(value))

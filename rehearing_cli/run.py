@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rehearing.errors import UserError
+from rehearing_cli.ci import FailOn, Wanted
 from rehearing_cli.options import AsJson, ConfigFile, Done, config_at
 
 
@@ -31,6 +32,15 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the requests and tokens to expect.")] = False,
     as_json: AsJson = False,
     junit: Annotated[Path | None, typer.Option(help="Also write JUnit XML.", metavar="FILE")] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(help="Also write the summary for a pull request.", metavar="FILE")
+    ] = None,
+    fail_on: Annotated[
+        FailOn,
+        typer.Option(
+            case_sensitive=False, help="`warning` exits with 1 on a warning too; `never` with 0 on any outcome."
+        ),
+    ] = FailOn.FAIL,
     config: ConfigFile = None,
 ) -> None:
     """Replay recorded sessions against a version, and say what breaks."""
@@ -38,6 +48,8 @@ def run(
 
     if everything and (session or tier != Tier.P2):
         raise UserError("--all takes every session; leave out either it or --tier and --session.")
+    wanted = Wanted(junit, markdown, fail_on)
+    wanted.check()
     settings = config_at(config)
     from rehearing.run.plan import Request
 
@@ -57,5 +69,8 @@ def run(
         from rehearing_cli import running
 
         runs = running.run_flow(settings, request, resume, ready)
-        running.report(settings, runs, as_json, junit)
-    raise Done(running.exit_status(runs))
+        try:
+            wanted.write(runs)
+        finally:  # neither a closed pipe nor a full disk should cost both
+            running.report(settings, runs, as_json)
+    raise Done(wanted.status(runs, running.exit_status(runs)))

@@ -1,13 +1,10 @@
-"""A run's results for programs: JSON and JUnit XML."""
+"""A run's results for programs: JSON."""
 
-from collections.abc import Sequence
 from typing import Any
-from xml.etree import ElementTree
 
 from rehearing.judge.trial import Result
 from rehearing.plain import to_plain
 from rehearing.report import wording
-from rehearing.report.escaping import one_line, printable
 from rehearing.run.summary import Finished
 
 
@@ -41,27 +38,3 @@ def result_json(result: Result) -> dict[str, Any]:
         **to_plain(result.scores),
         "findings": [to_plain(found) for found in result.findings],
     }
-
-
-def junit(runs: Sequence[Finished], failing: Sequence[str] = ("fail",)) -> str:
-    """One suite a target and one test case a session."""
-    root = ElementTree.Element("testsuites", name="rehearing")
-    for run in runs:
-        name = one_line(run.plan.target.name)
-        suite = ElementTree.SubElement(root, "testsuite", name=name, id=run.plan.regression_id)
-        for result in run.results:
-            group = one_line(".".join(filter(None, (name, result.scene))))
-            case = ElementTree.SubElement(suite, "testcase", classname=group, name=one_line(result.session_id))
-            case.set("time", f"{(result.usage.latency_ms or 0) / 1000:.3f}")
-            if not result.findings:
-                continue
-            tag = "error" if result.verdict == "error" else "failure" if result.verdict in failing else "system-out"
-            detail = ElementTree.SubElement(case, tag)
-            detail.text = printable("\n".join(f"{f.level} {f.code}: {f.message}" for f in result.findings))
-            if tag != "system-out":
-                detail.attrib.update(message=one_line(result.findings[0].message), type=result.findings[0].code)
-    for element in (root, *root):
-        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
-            element.set(attribute, str(len(list(element.iter(tag)))))
-    ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"

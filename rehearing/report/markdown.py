@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rehearing.judge.findings import RANK
+from rehearing.judge.findings import RANK, clipped
 from rehearing.judge.outcome import Cause
 from rehearing.judge.trial import Result
 from rehearing.report import wording
@@ -10,6 +10,7 @@ from rehearing.report.escaping import for_markdown
 from rehearing.run.summary import Finished
 
 _MOST_ROWS = 15
+_LONGEST_CELL = 500  # a comment on GitHub holds 65,536 characters
 
 
 def summary_markdown(run: Finished) -> str:
@@ -32,10 +33,11 @@ def _lines(run: Finished) -> Iterator[str]:
         yield "### Worst sessions\n\n| Session | Verdict | First finding |\n|---|---|---|"
         for result in worst:
             cells = (result.session_id, result.verdict, result.findings[0].message)
-            yield f"| {' | '.join(map(for_markdown, cells))} |"
-        yield ""
+            yield f"| {' | '.join(for_markdown(clipped(cell, _LONGEST_CELL)) for cell in cells)} |"
+        more = sum(result.verdict != "pass" for result in run.results) - len(worst)
+        yield f"\nAnd {more:,} more.\n" if more else ""
     yield from (f"- {for_markdown(text)}" for text in wording.scope_lines(plan, summary))
-    yield f"- Run {plan.regression_id}, seed {plan.seed}."
+    yield f"- Run {plan.regression_id}, seed {plan.seed}. `rehearing show SESSION` prints a session's evidence."
 
 
 def _causes(title: str, causes: Sequence[Cause]) -> Iterator[str]:

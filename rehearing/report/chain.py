@@ -1,0 +1,153 @@
+"""One session's evidence as plain data: what happened, how and why, and what runs and people made of it."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from evidence_schema.history import tier_changes
+from evidence_schema.listing import results_for
+from evidence_schema.messages import Message, arguments_of, calls_of, prompt_of, reasoning_of, text_of
+from evidence_schema.records import Session, ToolCall
+from evidence_schema.reviews import reviews_of
+from evidence_schema.runs import logs_of
+from evidence_schema.store import Store
+from rehearing.config import Config
+from rehearing.errors import UserError
+from rehearing.judge.rules import Rules
+from rehearing.judge.steps import to_steps
+from rehearing.judge.toolbox import Toolbox
+from rehearing.replay.wire import to_wire
+
+Plain = dict[str, Any]
+_HEAD = ("status", "note", "success", "scene", "agent", "agent_version", "model", "prompt_version", "replay_of")
+
+
+def chain_of(store: Store, config: Config, session: Session) -> Plain:
+    return {
+        "session_id": session.id,
+        "time": _time(session.time),
+        **{name: getattr(session, name) for name in _HEAD},
+        "tier": None if session.replay_of else _tier(store, config, session),
+        "metadata": session.metadata,
+        "prompt": prompt_of(session.messages),
+        "tools": session.tools and [tool["function"]["name"] for tool in session.tools if "function" in tool],
+        "turns": _turns(session),
+        "verdicts": _verdicts(store, session),
+        "reviews": [asdict(r) | {"reviewed_at": _time(r.reviewed_at)} for r in reviews_of(store, [session.id])],
+    }
+
+
+def request_of(config: Config, session: Session, number: int) -> Plain:
+    """The body of the request behind that decision, which counts from 1."""
+    if not 1 <= number <= len(session.decisions):
+        cure = f"Give a number from 1 to {len(session.decisions)}." if session.decisions else "It has none."
+        raise UserError(f"Session {session.id} has no decision {number}. {cure}")
+    decision = session.decisions[number - 1]
+    messages = session.context(number - 1)
+    styles = (version.call_ids for version in config.versions.values() if version.model == decision.model)
+    return {
+        **({"model": decision.model} if decision.model else {}),
+        **({"tools": decision.tools} if decision.tools else {}),
+        **decision.params,
+        # A replay's context is stored as it was sent.
+        "messages": to_wire(messages, "recorded" if session.replay_of else next(styles, "recorded")),
+    }
+
+
+def _time(time: datetime) -> str:
+    return time.isoformat(timespec="seconds")
+
+
+def _tier(store: Store, config: Config, session: Session) -> Plain:
+    """Unlike `tiers.placings`, this reads no other session."""
+    changes = {(change.kind, change.name): change for change in tier_changes(store)}
+    scene = config.scenes.get(session.scene or "")
+    if change := changes.get(("session", session.id)):
+        return {"tier": change.tier, "reason": change.reason}
+    if session.tier:
+        return {"tier": session.tier, "reason": "set when it was recorded"}
+    if scene and scene.tier:
+        return {"tier": scene.tier, "reason": "its scene's, set in the config"}
+    if change := changes.get(("scene", session.scene or "")):
+        return {"tier": change.tier, "reason": f"its scene's, {change.reason}"}
+    return {"tier": "P2", "reason": "the default"}
+
+
+def _turns(session: Session) -> list[Plain]:
+    calls: dict[int, list[ToolCall]] = defaultdict(list)
+    for call in session.calls:
+        calls[call.step].append(call)
+    toolbox = Toolbox(Rules())
+    turn_at = {step.position: step.turn for step in to_steps(session.messages, (), toolbox)}
+    steps = {decision.position: step for step, decision in enumerate(session.decisions)}
+    turns: list[Plain] = []
+    said: list[str] = []
+    for position, message in enumerate(session.messages):
+        if message["role"] == "user":
+            said.append(_words(message))
+        elif (step := steps.get(position)) is not None:
+            number = turn_at[position]
+            if session.replay_of:  # it keeps only its own branches, so the turn is that of the history it saw
+                number = to_steps([*session.context(step), message], (), toolbox)[-1].turn
+            if said or not turns or turns[-1]["turn"] != number:
+                turns.append({"turn": number, "user": said, "decisions": []})
+                said = []
+            turns[-1]["decisions"].append(_decision(session, step, calls[step]))
+    if said:
+        turns.append({"turn": turns[-1]["turn"] + 1 if turns else 1, "user": said, "decisions": []})
+    return turns
+
+
+def _decision(session: Session, step: int, calls: list[ToolCall]) -> Plain:
+    decision = session.decisions[step]
+    message = session.messages[decision.position]
+    names = ("model", "agent", "params", "input_tokens", "output_tokens", "latency_ms", "finish_reason")
+    return {
+        "decision": step + 1,
+        **{name: getattr(decision, name) for name in names},
+        "reasoning": reasoning_of(message),
+        "text": _words(message),
+        "calls": [_call(session, calls_of(message)[call.slot], call) for call in calls],
+    }
+
+
+def _call(session: Session, made: Plain, call: ToolCall) -> Plain:
+    return {
+        "tool": made["function"]["name"],
+        "arguments": arguments_of(made),
+        **{name: getattr(call, name) for name in ("status", "latency_ms", "error_code", "error_message")},
+        "result": None if call.result is None else _words(session.messages[call.result]),
+    }
+
+
+def _words(message: Message) -> str:
+    """The text, and a mark for each image or other part that has none."""
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    marks = [f"({part['type']})" for part in parts if isinstance(part, dict) and "type" in part and "text" not in part]
+    return " ".join(filter(None, (text_of(message), *marks)))
+
+
+def _verdicts(store: Store, session: Session) -> list[Plain]:
+    """A replay has the verdict that it is evidence for."""
+    recorded = session.replay_of or session.id
+    replays: dict[str, list[str]] = defaultdict(list)
+    for logged in logs_of(store, [recorded]):
+        if logged.replay_id:
+            replays[logged.regression_id].append(logged.replay_id)
+    return [
+        {
+            "regression_id": row.regression_id,
+            "time": _time(row.reg_date),
+            "baseline": row.base_version,
+            "target": row.target_version,
+            "verdict": row.verdict,
+            "basis": row.judge_basis,
+            "findings": row.diff_detail["findings"],
+            "replay_id": row.replay_id,
+            "reference_id": row.diff_detail["reference_id"],
+            "other_replay_ids": [key for key in replays[row.regression_id] if key != row.replay_id],
+        }
+        for row in results_for(store, recorded)
+        if not session.replay_of or session.id in replays[row.regression_id]
+    ]
