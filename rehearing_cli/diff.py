@@ -22,6 +22,9 @@ def diff(
     baseline: Annotated[str, typer.Argument(help=_SIDE)],
     target: Annotated[str, typer.Argument(help="The same, for the other side.")],
     as_json: AsJson = False,
+    html: Annotated[
+        Path | None, typer.Option(help="Write the report here, not to .rehearing/diff.html.", metavar="FILE")
+    ] = None,
     config: ConfigFile = None,
 ) -> None:
     """Compare two sessions step by step, or two recorded versions scene by scene. No model is asked."""
@@ -29,12 +32,16 @@ def diff(
     from evidence_schema.store import Store
     from rehearing import diffing
     from rehearing.evidence import open_store
+    from rehearing.files import write_text
     from rehearing.report import diff_terminal, machine
-    from rehearing_cli.output import emit, show
+    from rehearing.report.folder import diff_report_of
+    from rehearing.report.page.of_diff import diff_page
+    from rehearing_cli.output import emit, remark, say, show
 
     settings = config_at(config)
     with ExitStack() as stack:
-        if Path(baseline).is_file() and Path(target).is_file():  # files are compared without being kept
+        files = (baseline, target) if Path(baseline).is_file() and Path(target).is_file() else ()
+        if files:  # files are compared without being kept
             folder = stack.enter_context(TemporaryDirectory())
             store = stack.enter_context(closing(Store(f"sqlite:///{folder}/diff.db")))
             sides = [_from_file(store, settings, Path(name), mark) for name, mark in ((baseline, "a/"), (target, ""))]
@@ -52,6 +59,9 @@ def diff(
             show(diff_terminal.session_lines(settings, found, was, now))
         else:
             show(diff_terminal.version_lines(found))
+        page = html or diff_report_of(settings)
+        write_text(page, diff_page(settings, store, found, files))
+        (remark if as_json else say)(f"Report: {page}")
     if any(result.verdict == "fail" for result in found.results):
         raise Done(Exit.REGRESSED)
 

@@ -25,10 +25,13 @@ from rehearing_cli import (
     options,
     proxy,
     prune,
+    report,
     review,
     run,
+    runs,
     scenes,
     schedule,
+    show,
 )
 from rehearing_cli.options import Exit
 
@@ -51,7 +54,10 @@ for command in (
     check.check,
     run.run,
     schedule.schedule,
+    runs.runs,
+    show.show,
     diff.diff,
+    report.report,
     review.review,
     scenes.scenes,
     prune.prune,

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from rehearing.config import Config
 from rehearing.evidence import open_store
-from rehearing.files import write_text
 from rehearing.report import machine, terminal, wording
-from rehearing.report.folder import folder_of
+from rehearing.report.folder import report_of
 from rehearing.run.claims import cut_short
 from rehearing.run.plan import Request
 from rehearing.run.planning import contenders, plan_run
@@ -72,15 +70,13 @@ def estimate(config: Config, request: Request, as_json: bool) -> None:
                 say(f"{wording.estimate(plan)} The gate left out {plan.left_out:,}. The seed is {plan.seed}.")
 
 
-def report(config: Config, runs: Sequence[Finished], as_json: bool = False, junit: Path | None = None) -> None:
+def report(config: Config, runs: Sequence[Finished], as_json: bool = False) -> None:
     for run in runs:
         show(["", *terminal.summary_lines(run)], stderr=as_json)
         if as_json:
             emit(machine.run_json(run))
-    if (summary := folder_of(config, runs[0].plan) / "summary.md").exists():
-        (remark if as_json else say)(f"Report: {summary}")
-    if junit:
-        write_text(junit, machine.junit(runs))
+    if (page := report_of(config, runs[0].plan)).exists():
+        (remark if as_json else say)(f"Report: {page}")
 
 
 def exit_status(runs: Sequence[Finished]) -> Exit:

@@ -13,6 +13,7 @@ from rehearing.files import write_text
 from rehearing.plain import to_plain
 from rehearing.report.machine import run_json
 from rehearing.report.markdown import summary_markdown
+from rehearing.report.page.of_run import run_page
 from rehearing.run.plan import Plan
 from rehearing.run.summary import Finished
 
@@ -21,6 +22,15 @@ ARCHIVE = "evidence.db"
 
 def folder_of(config: Config, plan: Plan) -> Path:
     return config.home / "runs" / f"{plan.started:%Y-%m-%d-%H%M%S}-{plan.run_id}"
+
+
+def report_of(config: Config, plan: Plan) -> Path:
+    return folder_of(config, plan) / "report.html"
+
+
+def diff_report_of(config: Config) -> Path:
+    """Each diff replaces the last one's, so that copies of the evidence do not pile up."""
+    return config.home / "diff.html"
 
 
 def run_folders(config: Config) -> list[tuple[str, Path]]:
@@ -32,6 +42,8 @@ def write_folder(config: Config, runs: list[Finished]) -> Path:
     folder = folder_of(config, runs[0].plan)
     write_summaries(folder, runs)
     _write_archive(config, folder, runs)
+    with closing(Store(config.database_url)) as store:
+        write_text(report_of(config, runs[0].plan), run_page(config, store, runs))
     return folder
 
 

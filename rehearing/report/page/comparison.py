@@ -1,0 +1,79 @@
+"""One session's side-by-side view, as data for the page."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from evidence_schema.messages import Message
+from rehearing.judge.findings import Finding
+from rehearing.report.page.document import Data
+from rehearing.report.page.pairing import Drawn, Pair, Pairing, Placed
+from rehearing.report.page.pool import Pool
+
+MOST_STEPS = 200
+
+
+def comparison(pool: Pool, pairing: Pairing, findings: Sequence[Finding]) -> Data:
+    places = [_place(pairing, found) for found in findings]
+    focus = next((place for place in places if place is not None), 0)
+    start = max(0, min(focus - MOST_STEPS // 2, len(pairing.pairs) - MOST_STEPS))
+    pairs = pairing.pairs[start : start + MOST_STEPS]
+    return {
+        "inStep": pairing.in_step,
+        "rows": [{"was": _step(pool, was, True), "now": _step(pool, now, not pairing.in_step)} for was, now in pairs],
+        "places": [place - start if place is not None and 0 <= place - start < len(pairs) else -1 for place in places],
+        "stepsLeftOut": len(pairing.pairs) - len(pairs),
+        "draws": _draws(pool, pairing.draws),
+    }
+
+
+def _place(pairing: Pairing, found: Finding) -> int | None:
+    """A finding bears the reference's step where the reference has a counterpart, and else the target's."""
+    is_targets = found.baseline is None or found.tool is None or found.code == "write_early"
+    sides = (0,) if pairing.in_step else (1, 0) if is_targets else (0, 1)
+
+    def is_there(pair: Pair, side: int, by_tool: bool) -> bool:
+        placed = pair[side]
+        if placed is None or placed.step.number != found.step:
+            return False
+        names = [call.name for each in pair if each for call in each.step.calls]
+        return not by_tool or found.tool is None or found.tool in names
+
+    tries = ((side, by_tool) for by_tool in (True, False) for side in sides)
+    return next((i for how in tries for i, pair in enumerate(pairing.pairs) if is_there(pair, *how)), None)
+
+
+def _step(pool: Pool, placed: Placed | None, with_user: bool) -> Data | None:
+    if placed is None:
+        return None
+    step, decision = placed.step, placed.session.decisions[placed.index]
+    context = placed.session.context(placed.index)
+    return {
+        "number": step.number,
+        "turn": step.turn,
+        "heard": [pool.message(message) for message in _just_heard(context)] if with_user else [],
+        "said": pool.message(step.message),
+        "results": [pool.message(call.result) if call.result else -1 for call in step.calls],
+        "writes": [slot for slot, call in enumerate(step.calls) if call.writes],
+        "refused": [slot for slot, call in enumerate(step.calls) if call.refused],
+        "saw": pool.history(context),
+        "ms": decision.latency_ms,
+        "tokens": decision.output_tokens,
+    }
+
+
+def _just_heard(context: Sequence[Message]) -> Sequence[Message]:
+    start = len(context)
+    while start and context[start - 1]["role"] == "user":
+        start -= 1
+    return context[start:]
+
+
+def _draws(pool: Pool, draws: Sequence[Drawn]) -> list[Data]:
+    """Draws that went the same way are counted as one, the most frequent first."""
+    ways = Counter(
+        (draw.start, draw.side, draw.shows, tuple(pool.message(step.message) for step in draw.steps)) for draw in draws
+    )
+    return [
+        {"start": start, "side": side, "shows": shows, "said": said, "count": count}
+        for (start, side, shows, said), count in ways.most_common()
+    ]

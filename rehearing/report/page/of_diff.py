@@ -1,0 +1,129 @@
+"""The page of a diff: two sessions, or two recorded versions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evidence_schema import candidates
+from evidence_schema.store import Store
+from evidence_schema.trends import call_counts
+from rehearing.config import Config
+from rehearing.diffing import Diff
+from rehearing.judge.findings import CODES, RANK
+from rehearing.judge.outcome import Cause, causes_of
+from rehearing.judge.trial import Result
+from rehearing.plain import to_plain
+from rehearing.report import wording
+from rehearing.report.page import listing
+from rehearing.report.page.document import Data, document, size_of
+from rehearing.report.page.pool import Pool
+from rehearing.report.page.selection import FULL, add_comparisons
+
+_MOST_TOOLS = 12
+# A cause's title takes its tool for granted. These are for a reader who has not met the agent.
+_IN_PLAIN_WORDS = {
+    "write_added": "It changes things that the baseline left alone",
+    "write_dropped": "It leaves out a change that the baseline made",
+    "wrong_arguments": "It makes the same change with other values",
+    "wrong_tool": "It makes another kind of change than the baseline",
+    "lookup_skipped": "It answers without looking anything up",
+    "schema_violation": "It calls tools with arguments against their schema",
+    "write_refused": "It tries changes that the tool refuses",
+    "read_added": "It makes extra look-ups",
+    "read_dropped": "It skips look-ups",
+    "read_changed": "It looks up other values",
+    "read_replaced": "It uses another tool for a look-up",
+    "perhaps_fixed": "It acts otherwise where the baseline went wrong",
+}
+
+
+def diff_page(config: Config, store: Store, diff: Diff, files: Sequence[str] = ()) -> str:
+    """`files` are the two that were compared, whose sessions are in no store afterwards."""
+    results, pool = listing.worst_first(diff.results), Pool()
+    causes, counts = causes_of(results), listing.counts(results)
+    rows = [
+        listing.session_row(result, ["rehearing", "diff", *(files or (result.reference_id or "", result.session_id))])
+        | {"against": result.reference_id}
+        for result in results
+    ]
+    scope = ["No model was asked, so nothing here is confirmed against the baseline's own noise."]
+    if not diff.target.is_session:
+        scope.append("Each session is compared with the closest of the baseline's in its scene.")
+    if diff.unpaired:
+        scope.append(f"Not compared, being empty or in no scene of the baseline's: {diff.unpaired:,}.")
+    models = next(((c.baseline, c.target) for c in diff.changes if c.what == "model"), None)
+    baseline, name = models if models and files else (diff.baseline.name, diff.target.name)
+    target = {
+        "name": name,
+        "baseline": baseline,
+        "outcome": "fail" if counts["fail"] else "warning" if counts["warning"] else "pass",
+        "why": f"{counts['fail']:,} of {wording.plural(len(results), 'session')} fail",
+        "matchup": f"{diff.target.name} against {diff.baseline.name}",
+        "changes": [to_plain(change) for change in diff.changes],
+        "counts": counts,
+        "kinds": None if diff.target.is_session else _kinds(causes, results),
+        "habits": None if diff.target.is_session else _habits(store, diff),
+        "causes": listing.cause_rows(causes, results),
+        "causeCount": len(causes),
+        "unsteady": [],
+        "scope": scope,
+        "runs": [],
+        "sessions": rows,
+    }
+    add_comparisons(config, store, None, results, rows, pool, replace(FULL, size=FULL.size - size_of(target)))
+    stamp = f"Diff of recordings · {config.policy} policy"
+    return document({"stamp": stamp, "targets": [target], "messages": pool.messages, "links": pool.links})
+
+
+def _kinds(causes: Sequence[Cause], results: Sequence[Result]) -> list[Data]:
+    """Causes merged across tools: what the target does, before where it does it."""
+    groups = defaultdict(list)
+    for cause in causes:
+        groups[cause.code, cause.level].append(cause)
+    merged = [
+        replace(group[0], sessions=tuple(dict.fromkeys(key for cause in group for key in cause.sessions)))
+        for group in groups.values()
+    ]
+    merged.sort(key=lambda kind: (-RANK[kind.level], -len(kind.sessions)))
+    rows = listing.cause_rows(merged, results)
+    for kind, row in zip(merged, rows, strict=True):
+        general = replace(kind, tool=None, argument=None).titled(CODES[kind.code].title)
+        tools = list(dict.fromkeys(cause.tool for cause in groups[kind.code, kind.level] if cause.tool))
+        row.update(
+            title=_IN_PLAIN_WORDS.get(kind.code, general.capitalize()), tools=tools[:2] + ["…"] * (len(tools) > 2)
+        )
+    return rows
+
+
+def _habits(store: Store, diff: Diff) -> Data:
+    """Over all of each side's sessions in the compared scenes, not only those chosen as references."""
+    scenes = {result.scene for result in diff.results}
+    figures, tools = [], []
+    for side in (diff.baseline, diff.target):
+        heads = candidates.heads(store, side.ids, "scene_name", "success", "decision_count")
+        ids = [key for key, head in heads.items() if head.scene_name in scenes and head.decision_count] or side.ids
+        calls, by_tool = call_counts(store, ids), Counter[str]()
+        for (_, tool, _), count in calls.items():
+            by_tool[tool] += count
+        labels = [heads[key].success for key in ids if heads[key].success is not None]
+        failed = sum(count for (_, _, status), count in calls.items() if status in ("error", "timeout"))
+        tools.append({tool: count / len(ids) for tool, count in by_tool.items()})
+        figures.append(
+            {
+                "Sessions": f"{len(ids):,}",
+                "Labelled a success": _share(sum(labels), len(labels)),
+                "Calls that end in an error": _share(failed, calls.total()),
+                "Sessions with no call": _share(len(ids) - len({key for key, _, _ in calls}), len(ids)),
+                "Calls a session": f"{calls.total() / len(ids):.1f}",
+                "Decisions a session": f"{sum(heads[key].decision_count for key in ids) / len(ids):.1f}",
+            }
+        )
+    rates = [(tool, tools[0].get(tool, 0), tools[1].get(tool, 0)) for tool in tools[0] | tools[1]]
+    return {
+        "figures": [(label, value, figures[1][label]) for label, value in figures[0].items()],
+        "tools": sorted(rates, key=lambda rate: -abs(rate[1] - rate[2]))[:_MOST_TOOLS],
+    }
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.0%}" if whole else "unknown"

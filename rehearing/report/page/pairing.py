@@ -1,0 +1,135 @@
+"""Loading the evidence behind results, and standing each of the target's steps opposite the reference's."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from evidence_schema.loading import load_sessions
+from evidence_schema.records import Session
+from evidence_schema.runs import logs_of
+from evidence_schema.store import Store
+from rehearing.config import Config
+from rehearing.diffing import side_of
+from rehearing.judge.reference import Reference
+from rehearing.judge.steps import Step
+from rehearing.judge.trial import FirstRound, Result, Round
+from rehearing.plain import from_plain
+from rehearing.report.alignment import aligned
+from rehearing.run.ledger import FIRST, REFERENCE
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A step, and which decision of which stored session it is."""
+
+    step: Step
+    session: Session
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Drawn:
+    side: str
+    start: int  # the step that it was drawn from
+    shows: bool  # a finding that it was drawn for
+    steps: list[Step]
+
+
+Pair = tuple[Placed | None, Placed | None]
+
+
+@dataclass(slots=True)
+class Pairing:
+    pairs: list[Pair]
+    in_step: bool  # a replay, whose two sides hear the same user; else two conversations of their own
+    decisions: int  # how many were loaded for it
+    draws: list[Drawn] = field(default_factory=list)
+
+
+def pairings(
+    config: Config, store: Store, regression_id: str | None, results: Sequence[Result]
+) -> Iterator[Pairing | None]:
+    """One for each result, or None where the store no longer has the evidence. A diff has no `regression_id`."""
+    rounds: dict[str, dict[str, Round]] = defaultdict(dict)
+    ids = [result.session_id for result in results]
+    for logged in logs_of(store, ids, regression_id=regression_id) if regression_id else ():
+        if logged.stage != REFERENCE:
+            kind = FirstRound if logged.stage == FIRST else Round
+            rounds[logged.session_id][logged.stage] = from_plain(kind, logged.detail)
+    wanted = {*ids, *(result.reference_id for result in results)}
+    wanted.update(done.replay_id for stages in rounds.values() for done in stages.values())
+    sessions = {session.id: session for session in load_sessions(store, list(filter(None, wanted)))}
+    for result in results:
+        recording, stages = sessions.get(result.session_id), rounds[result.session_id]
+        reference = sessions.get(result.reference_id or result.session_id)
+        first = stages.get(FIRST)
+        if recording is None or reference is None:
+            yield None
+        elif isinstance(first, FirstRound):
+            yield _of_replay(config, store, result, first, stages, sessions)
+        else:
+            pairs = _opposite(_placed(config, reference), _placed(config, recording))
+            yield None if regression_id else Pairing(pairs, False, len(pairs))
+
+
+def _of_replay(
+    config: Config,
+    store: Store,
+    result: Result,
+    first: FirstRound,
+    stages: Mapping[str, Round],
+    sessions: Mapping[str, Session],
+) -> Pairing:
+    recording, made = sessions[result.session_id], sessions.get(result.reference_id or "")
+    logs = logs_of(store, [recording.id], replay_id=made.id) if made else []
+    branches = [(s.base, s.length) for logged in logs[:1] for s in from_plain(Round, logged.detail).stretches]
+    replays = {stage: _placed(config, sessions.get(done.replay_id or "")) for stage, done in stages.items()}
+    if result.ran_freely:
+        is_written = recording.replay_of == recording.id  # its replies are only placeholders
+        was = _placed(config, made or (None if is_written else recording))[: sum(n for _, n in branches) or None]
+        now = replays[FIRST][: len(replays[FIRST]) - sum(draw.length for draw in first.draws)]
+        pairs = _opposite(was, now)
+    else:
+        steps = Reference(recording, config.tools, made if branches else None, branches).steps
+        was = [Placed(step, made if made and branches else recording, i) for i, step in enumerate(steps)]
+        pairs = _by_stretch(was, replays[FIRST], first)
+    draws = [draw for stage, done in stages.items() for draw in _draws(stage, done, replays[stage], first, was)]
+    return Pairing(pairs, not result.ran_freely, len(was) + sum(map(len, replays.values())), draws)
+
+
+def _placed(config: Config, session: Session | None) -> list[Placed]:
+    return [Placed(step, session, i) for i, step in enumerate(side_of(config, session).steps)] if session else []
+
+
+def _opposite(was: Sequence[Placed], now: Sequence[Placed]) -> list[Pair]:
+    placed: dict[Step | None, Placed] = {each.step: each for each in (*was, *now)}
+    steps = aligned([each.step for each in was], [each.step for each in now])
+    return [(placed.get(left), placed.get(right)) for left, right in steps]
+
+
+def _by_stretch(was: list[Placed], now: list[Placed], first: FirstRound) -> list[Pair]:
+    # A branch that a fault cut short has decisions but no stretch, so later stretches cannot be told apart.
+    fault = min((found.step for found in first.findings if found.level == "error" and found.step), default=None)
+    stretches = [s for s in first.stretches if fault is None or was[s.origins[0]].step.number < fault]
+    starts = [*(stretch.origins[0] for stretch in stretches), len(was)]
+    pairs, used = _opposite(was[: starts[0]], []), 0
+    for stretch, (start, end) in zip(stretches, pairwise(starts), strict=True):
+        branch, used = now[used : used + stretch.length], used + stretch.length
+        turn = [each for each in was[start:end] if each.step.turn == was[start].step.turn]
+        pairs += _opposite(turn, branch) + _opposite(was[start + len(turn) : end], [])
+    return pairs
+
+
+def _draws(stage: str, done: Round, replay: list[Placed], first: FirstRound, was: list[Placed]) -> Iterator[Drawn]:
+    # The first pass comes before its draws; a draw that a fault cut short comes after the others.
+    drawn = sum(draw.length for draw in done.draws)
+    used = sum(stretch.length for stretch in done.stretches)
+    if done is first and (first.ran_freely or any(found.code == "reply_cut" for found in first.findings)):
+        used = len(replay) - drawn
+    for draw in done.draws:
+        steps, used = [each.step for each in replay[used : used + draw.length]], used + draw.length
+        if steps and (suspects := [suspect for suspect in first.suspects if suspect.name in draw.suspects]):
+            start = was[suspects[0].start].step.number if suspects[0].start < len(was) else 1
+            shows = any(suspect.among(draw.shown) for suspect in suspects)
+            yield Drawn("baseline" if stage.startswith("baseline") else "target", start, shows, steps)

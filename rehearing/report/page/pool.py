@@ -1,0 +1,96 @@
+"""Keeping each message, and each history that a model saw, once in the page."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from evidence_schema.codec import to_text
+from evidence_schema.messages import Message, arguments_of, calls_of, reasoning_of, text_of
+from rehearing.judge.steps import parsed
+from rehearing.report.page.document import Data
+
+LONGEST_TEXT = 20_000
+_MOST_FIELDS = 200
+_DEEPEST = 8
+
+
+class Pool:
+    """A history is a chain of links, each the link before it (or -1) and a message, so histories share their start."""
+
+    def __init__(self) -> None:
+        self.messages: list[Data] = []
+        self.links: list[tuple[int, int]] = []
+        self._by_content: dict[object, int] = {}
+        self._by_link: dict[tuple[int, int], int] = {}
+        self._by_identity: dict[int, tuple[int, Message]] = {}  # holds the message, so that its id is not reused
+
+    def message(self, message: Message) -> int:
+        if known := self._by_identity.get(id(message)):
+            return known[0]
+        calls = tuple((call["function"]["name"], arguments_of(call)) for call in calls_of(message))
+        key = role, text, reasoning, _ = message["role"], _text(message), reasoning_of(message), calls
+        number = self._by_content.setdefault(key, len(self.messages))
+        if number == len(self.messages):
+            self.messages.append(
+                {
+                    "role": role,
+                    "text": _cut(text),
+                    "reasoning": reasoning and _cut(reasoning),
+                    "calls": [{"name": _cut(name), "fields": _fields(raw)} for name, raw in calls] or None,
+                }
+            )
+        self._by_identity[id(message)] = number, message
+        return number
+
+    def history(self, messages: Sequence[Message]) -> int:
+        last = -1
+        for message in messages:
+            link = last, self.message(message)
+            last = self._by_link.setdefault(link, len(self.links))
+            if last == len(self.links):
+                self.links.append(link)
+        return last
+
+    def mark(self) -> tuple[int, int]:
+        self._by_identity.clear()
+        return len(self.messages), len(self.links)
+
+    def since(self, mark: tuple[int, int]) -> object:
+        return self.messages[mark[0] :], self.links[mark[1] :]
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        while len(self.messages) > mark[0]:
+            self.messages.pop()
+            self._by_content.popitem()
+        while len(self.links) > mark[1]:
+            del self._by_link[self.links.pop()]
+
+
+def _text(message: Message) -> str:
+    content = message.get("content")
+    parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
+    others = [f"[{part['type']}, not shown]" for part in parts if "type" in part and "text" not in part]
+    return "\n".join(filter(None, [text_of(message), *others]))
+
+
+def _cut(text: str) -> str:
+    over = len(text) - LONGEST_TEXT
+    return text if over <= 0 else f"{text[:LONGEST_TEXT]}\n[… {over:,} more characters are left out]"
+
+
+def _fields(raw: str) -> list[tuple[str, str]]:
+    """Values are spelt here, since a browser would round a long number."""
+    arguments = parsed(raw)
+    if arguments is None:
+        return [("(not a JSON object)", _cut(raw))]
+    found = [field for key, value in arguments.items() for field in _flat(key, value, _DEEPEST)]
+    shown = [(_cut(path), _cut(to_text(value))) for path, value in islice(found, _MOST_FIELDS)]
+    return shown + [("…", f"{len(found) - _MOST_FIELDS:,} more fields are left out")] * (len(found) > _MOST_FIELDS)
+
+
+def _flat(path: str, value: object, depth: int) -> list[tuple[str, object]]:
+    """Unlike the judge's leaves, an empty list or object is a field: `[]` against nothing must be seen."""
+    if depth and value and isinstance(value, dict):
+        return [field for key, each in value.items() for field in _flat(f"{path}.{key}", each, depth - 1)]
+    if depth and value and isinstance(value, list):
+        return [field for i, each in enumerate(value) for field in _flat(f"{path}[{i}]", each, depth - 1)]
+    return [(path, value)]

@@ -1,0 +1,71 @@
+"""Choosing which sessions are shown side by side, within the page's size and the time that it may take."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+from evidence_schema.store import Store, batches
+from rehearing.config import Config
+from rehearing.judge.outcome import causes_of
+from rehearing.judge.trial import Result
+from rehearing.report.page.comparison import comparison
+from rehearing.report.page.document import Data, size_of
+from rehearing.report.page.listing import MOST_FINDINGS, finding_rows, worst_first
+from rehearing.report.page.pairing import pairings
+from rehearing.report.page.pool import Pool
+
+_CHUNK = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    decisions: int  # loaded from the store, fresh draws included
+    passing: int  # sessions
+    size: int = 9_000_000  # bytes of data
+    first: tuple[str, ...] = ()  # sessions that come before all others
+
+
+QUICK = Budget(decisions=2_000, passing=20)
+FULL = Budget(decisions=60_000, passing=2_000)
+
+
+def add_comparisons(
+    config: Config,
+    store: Store,
+    regression_id: str | None,
+    results: Sequence[Result],
+    rows: Sequence[Data],
+    pool: Pool,
+    budget: Budget,
+) -> None:
+    """`rows` stand for the results, in their order. Those that fit get their comparison and whole findings."""
+    row_of = {result.session_id: row for result, row in zip(results, rows, strict=True)}
+    size, decisions = budget.size, budget.decisions
+    for chunk in batches(list(_by_need(results, budget)), _CHUNK):
+        for result, pairing in zip(chunk, pairings(config, store, regression_id, chunk), strict=True):
+            if pairing is None:
+                row_of[result.session_id]["gone"] = True
+                continue
+            mark, findings = pool.mark(), result.findings[:MOST_FINDINGS]
+            added = {"comparison": comparison(pool, pairing, findings), "findings": finding_rows(findings)}
+            cost = size_of((added, pool.since(mark)))
+            decisions -= pairing.decisions
+            if cost <= size:
+                size -= cost
+                row_of[result.session_id].update(added)
+            else:
+                pool.rewind(mark)
+        if decisions <= 0 or size < budget.size // 50:
+            return
+
+
+def _by_need(results: Sequence[Result], budget: Budget) -> Iterator[Result]:
+    """One session of each cause, then the worst, so that a rare cause is not crowded out by a common one."""
+    by_id = {result.session_id: result for result in results}
+    causes = causes_of(results)
+    in_turn = chain.from_iterable(zip_longest(*(cause.sessions[:3] for cause in causes if cause.level == "fail")))
+    ranked = worst_first(results)
+    flagged = sum(result.verdict != "pass" for result in results)
+    rest = (result.session_id for result in ranked[: flagged + budget.passing])
+    wanted = chain(budget.first, in_turn, (cause.sessions[0] for cause in causes), rest)
+    return (by_id[key] for key in dict.fromkeys(wanted) if key in by_id)
