@@ -79,7 +79,7 @@ def _turns(session: Session) -> list[Plain]:
     for call in session.calls:
         calls[call.step].append(call)
     toolbox = Toolbox(Rules())
-    turn_at = {step.position: step.turn for step in to_steps(session.messages, (), toolbox)}
+    placed = {step.position: step for step in to_steps(session.messages, (), toolbox)}
     steps = {decision.position: step for step, decision in enumerate(session.decisions)}
     turns: list[Plain] = []
     said: list[str] = []
@@ -87,13 +87,13 @@ def _turns(session: Session) -> list[Plain]:
         if message["role"] == "user":
             said.append(_words(message))
         elif (step := steps.get(position)) is not None:
-            number = turn_at[position]
-            if session.replay_of:  # it keeps only its own branches, so the turn is that of the history it saw
-                number = to_steps([*session.context(step), message], (), toolbox)[-1].turn
-            if said or not turns or turns[-1]["turn"] != number:
-                turns.append({"turn": number, "user": said, "decisions": []})
+            place = placed[position]
+            if session.replay_of:  # it keeps only its own branches, so its place is that of the history it saw
+                place = to_steps([*session.context(step), message], (), toolbox)[-1]
+            if said or not turns or turns[-1]["turn"] != place.turn:
+                turns.append({"turn": place.turn, "user": said, "decisions": []})
                 said = []
-            turns[-1]["decisions"].append(_decision(session, step, calls[step]))
+            turns[-1]["decisions"].append(_decision(session, step, calls[step]) | {"step": place.number})
     if said:
         turns.append({"turn": turns[-1]["turn"] + 1 if turns else 1, "user": said, "decisions": []})
     return turns

@@ -67,6 +67,7 @@ class _Drawing:
 
     def decision(self, turn: Tree, decision: dict[str, Any], chain: dict[str, Any]) -> None:
         about = _joined(
+            chain["replay_of"] and f"at step {decision['step']}",
             *(decision[name] for name in ("agent", "model") if decision[name] != chain[name]),
             _figure(decision["input_tokens"], "tokens in"),
             _figure(decision["output_tokens"], "tokens out"),
@@ -78,6 +79,8 @@ class _Drawing:
         self.add(node, "says", decision["text"] or (None if decision["calls"] else "(nothing)"))
         for call in decision["calls"]:
             made = node.add(self.text("call", f"{call['tool']} {call['arguments']}"))
+            if chain["replay_of"] and call["result"] is None:
+                continue  # replay runs no tool, so nothing is missing
             label = _joined(
                 "result" if call["status"] == "success" else call["status"], _figure(call["latency_ms"], "ms")
             )
@@ -95,9 +98,7 @@ class _Drawing:
             about = (local_time(verdict["time"]), "{target} against {baseline}", "run {regression_id}")
             node = branch.add(labelled(verdict["verdict"], _joined(*(part.format_map(verdict) for part in about))))
             for found in verdict["findings"]:
-                sides = ((side, found[f"{side}_draws"]) for side in ("target", "baseline"))
-                draws = ["{} {} of {} draws".format(side, *count) for side, count in sides if count and count[1]]
-                detail = _joined(found["code"], found["standing"], *draws)
+                detail = _joined(found["code"], found["standing"])
                 node.add(labelled(found["level"], f"{found['message']} ({detail})"))
             others = verdict["other_replay_ids"]
             replays = [("replay", verdict["replay_id"]), ("reference", verdict["reference_id"])]

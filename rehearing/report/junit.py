@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from rehearing.judge.findings import Finding
+from rehearing.judge.outcome import Reason
 from rehearing.judge.trial import Result
 from rehearing.report import wording
 from rehearing.report.escaping import one_line, printable
@@ -29,12 +29,12 @@ def _suite(run: Finished, failing: Sequence[str]) -> ElementTree.Element:
         group = one_line(".".join(filter(None, (name, result.scene))))
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=one_line(result.session_id))
         case.set("time", f"{(result.usage.latency_ms or 0) / 1000:.3f}")
-        details = "\n".join(map(_described, result.findings))
+        details = "\n".join(one_line(f"{f.level} {f.code}: {f.message}") for f in result.findings)
         if result.verdict == "error" or result.verdict in failing:
             worst = result.findings[0]
             _mark(case, "error" if result.verdict == "error" else "failure", worst.code, worst.message, details)
         elif reason := _part_in_outcome(run, result):
-            why = wording.REASONS[next(r for r in run.summary.reasons if r == reason)]
+            why = wording.REASONS[reason]
             message = f"{run.summary.outcome.capitalize()}: {why.format_map(wording.figures(run.summary))}."
             _mark(case, tag, reason, " ".join([message, *(f.message for f in result.findings[:1])]), details)
         elif details:
@@ -46,7 +46,7 @@ def _suite(run: Finished, failing: Sequence[str]) -> ElementTree.Element:
     return suite
 
 
-def _part_in_outcome(run: Finished, result: Result) -> str | None:
+def _part_in_outcome(run: Finished, result: Result) -> Reason | None:
     """The reason for a bad outcome to which a session adds, though its own verdict is not a failure."""
     adds = {
         "less_steady": result.excess > 0,
@@ -61,9 +61,3 @@ def _part_in_outcome(run: Finished, result: Result) -> str | None:
 
 def _mark(case: ElementTree.Element, tag: str, kind: str, message: str, details: str) -> None:
     ElementTree.SubElement(case, tag, message=one_line(message), type=kind).text = printable(details)
-
-
-def _described(found: Finding) -> str:
-    sides = (("target", found.target_draws), ("baseline", found.baseline_draws))
-    draws = ", ".join(f"{side} {count.shown} of {count.draws} draws" for side, count in sides if count and count.draws)
-    return one_line(f"{found.level} {found.code}: {found.message}" + (f" ({draws})" if draws else ""))

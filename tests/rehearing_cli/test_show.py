@@ -30,6 +30,7 @@ def test_a_session_shows_its_chain_its_verdicts_and_its_reviews(project, databas
         assert part in shown
     replay = json.loads(project.cli("show", f"{run}/first/s1", "--json").stdout)
     assert (replay["replay_of"], [v["verdict"] for v in replay["verdicts"]]) == ("s1", ["fail"])
+    assert [decision["step"] for decision in replay["turns"][0]["decisions"]][:5] == [1, 2, 3, 2, 2]
 
 
 def test_long_text_is_clipped_saying_so_unless_all_is_asked_for(project):
