@@ -9,8 +9,8 @@ from evidence_schema.store import Store
 from evidence_schema.trends import call_counts
 from rehearing.config import Config
 from rehearing.diffing import Diff
-from rehearing.judge.findings import CODES, RANK
-from rehearing.judge.outcome import Cause, causes_of
+from rehearing.judge.findings import CODES, RANK, Finding, Level, clipped
+from rehearing.judge.outcome import causes_of
 from rehearing.judge.trial import Result
 from rehearing.plain import to_plain
 from rehearing.report import wording
@@ -20,15 +20,19 @@ from rehearing.report.page.pool import Pool
 from rehearing.report.page.selection import FULL, add_comparisons
 
 _MOST_TOOLS = 12
+_RARE = 0.02
 # A cause's title takes its tool for granted. These are for a reader who has not met the agent.
 _IN_PLAIN_WORDS = {
-    "write_added": "It changes things that the baseline left alone",
-    "write_dropped": "It leaves out a change that the baseline made",
-    "wrong_arguments": "It makes the same change with other values",
-    "wrong_tool": "It makes another kind of change than the baseline",
+    "write_added": "It takes an action that the baseline did not",
+    "write_dropped": "It leaves out an action that the baseline took",
+    "wrong_arguments": "It takes the same action with other values",
+    "wrong_tool": "It takes another action in place of the baseline's",
+    "unparsed_call": "It writes a tool call as text, so nothing runs",
+    "invented_value": "It makes up values that nobody gave it",
+    "argument_wording": "It words an argument differently",
     "lookup_skipped": "It answers without looking anything up",
     "schema_violation": "It calls tools with arguments against their schema",
-    "write_refused": "It tries changes that the tool refuses",
+    "write_refused": "It tries actions that the tool refuses",
     "read_added": "It makes extra look-ups",
     "read_dropped": "It skips look-ups",
     "read_changed": "It looks up other values",
@@ -61,7 +65,7 @@ def diff_page(config: Config, store: Store, diff: Diff, files: Sequence[str] = (
         "matchup": f"{diff.target.name} against {diff.baseline.name}",
         "changes": [to_plain(change) for change in diff.changes],
         "counts": counts,
-        "kinds": None if diff.target.is_session else _kinds(causes, results),
+        "kinds": None if diff.target.is_session else _kinds(results),
         "habits": None if diff.target.is_session else _habits(store, diff),
         "causes": listing.cause_rows(causes, results),
         "causeCount": len(causes),
@@ -75,24 +79,34 @@ def diff_page(config: Config, store: Store, diff: Diff, files: Sequence[str] = (
     return document({"stamp": stamp, "targets": [target], "messages": pool.messages, "links": pool.links})
 
 
-def _kinds(causes: Sequence[Cause], results: Sequence[Result]) -> list[Data]:
-    """Causes merged across tools: what the target does, before where it does it."""
-    groups = defaultdict(list)
-    for cause in causes:
-        groups[cause.code, cause.level].append(cause)
-    merged = [
-        replace(group[0], sessions=tuple(dict.fromkeys(key for cause in group for key in cause.sessions)))
-        for group in groups.values()
+def _kinds(results: Sequence[Result]) -> list[Data]:
+    """Findings merged across tools: what the target does, before where it does it."""
+    groups: dict[tuple[str, Level], list[tuple[int, Finding]]] = defaultdict(list)
+    for place, result in enumerate(results):
+        for found in result.findings:
+            if found.level != "note":
+                groups[found.code, found.level].append((place, found))
+    kinds: list[Data] = [
+        {
+            "level": level,
+            "title": _IN_PLAIN_WORDS.get(code)
+            or CODES[code].title.format(tool="a tool", argument="an argument").capitalize(),
+            "sessions": list(dict.fromkeys(place for place, _ in members)),
+            "mostly": Counter(filter(None, (_gist(found) for _, found in members))).most_common(2),
+        }
+        for (code, level), members in groups.items()
     ]
-    merged.sort(key=lambda kind: (-RANK[kind.level], -len(kind.sessions)))
-    rows = listing.cause_rows(merged, results)
-    for kind, row in zip(merged, rows, strict=True):
-        general = replace(kind, tool=None, argument=None).titled(CODES[kind.code].title)
-        tools = list(dict.fromkeys(cause.tool for cause in groups[kind.code, kind.level] if cause.tool))
-        row.update(
-            title=_IN_PLAIN_WORDS.get(kind.code, general.capitalize()), tools=tools[:2] + ["…"] * (len(tools) > 2)
-        )
-    return rows
+    # A failure in one session of hundreds says less about a model than a warning in half of them.
+    rare = _RARE * len(results)
+    return sorted(kinds, key=lambda kind: (len(kind["sessions"]) < rare, -RANK[kind["level"]], -len(kind["sessions"])))
+
+
+def _gist(found: Finding) -> str | None:
+    if found.code in ("wrong_tool", "read_replaced") and found.target:
+        return found.target.partition("(")[0]
+    if found.code == "invented_value":
+        return clipped(f"{found.argument} = {found.target}", 60)
+    return found.tool and clipped(found.tool, 60)
 
 
 def _habits(store: Store, diff: Diff) -> Data:

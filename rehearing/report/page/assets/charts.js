@@ -79,6 +79,13 @@ function costChart(target, [key, title, format]) {
   );
 }
 
+// What is known of a cost that cannot be charted.
+function unchartedCosts(target) {
+  const uncharted = MEASURES.filter(([key]) => target.sessions.every((session) => session[key].includes(null)));
+  const line = ([key, title, format]) => `${title}: not charted, since one side did not record it. The target's median a session is ${medianOf(target, key, format)}.`;
+  return target.sessions.length > 1 ? uncharted.map(line) : [];
+}
+
 function toolChart(target) {
   const rates = target.habits.tools;
   const most = Math.max(...rates.flatMap(([, was, now]) => [was, now]));

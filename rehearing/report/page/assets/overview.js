@@ -65,7 +65,7 @@ function differences(target, list) {
   const all = target.sessions.length;
   const row = (kind) =>
     h(".kind", badge(kind.level),
-      h(".what", h("button.title", { onclick: () => list.narrow({ cause: kind }) }, kind.title), h("code.quiet", kind.tools.join(", "))),
+      h(".what", h("button.title", { onclick: () => list.narrow({ cause: kind }) }, kind.title), h("code.quiet", kind.mostly.map(([gist, count]) => `${gist} ×${count}`).join(", "))),
       h(".share", bar(kind.level, kind.sessions.length / all), h("small", `${kind.sessions.length} of ${all}`)));
   const figures = target.habits.figures.filter(([, was, now]) => was !== "unknown" || now !== "unknown");
   return h(
@@ -95,7 +95,7 @@ function scope(target) {
   const leftOut = `Left out to keep this page small and quick: the steps of ${plural(absent.length, "session")} (${number(flagged)} of them not passing), which are listed with their verdict and worst finding.${cure}`;
   return card(
     "What this covers",
-    h("ul", when(absent.length, () => h("li.left-out", leftOut)), target.scope.map((line) => h("li", line))),
+    h("ul", when(absent.length, () => h("li.left-out", leftOut)), [...target.scope, ...unchartedCosts(target)].map((line) => h("li", line))),
     when(DATA.run && target.causes.length, () => [h("p", "Decide what is a regression and what is acceptable, so that it sticks:"), command("rehearing review")]),
   );
 }

@@ -20,12 +20,13 @@ function marked(value, other) {
   return [a.slice(0, start).join(""), h("mark", a.slice(start, a.length - end).join("")), a.slice(a.length - end).join("")];
 }
 
+// `other` is the opposite side's call: null if it made none, and undefined if there is no opposite side.
 function callView(call, other, ...notes) {
   const [own, theirs] = [new Map(call.fields), new Map(other?.fields)];
   const field = (path) => {
-    const differs = other && own.get(path) !== theirs.get(path);
+    const differs = other !== undefined && own.get(path) !== theirs.get(path);
     const value = !own.has(path) ? h("i", "absent") : differs ? marked(own.get(path), theirs.get(path) ?? "") : own.get(path);
-    return h(differs ? "tr.differs" : "tr", h("th", { scope: "row" }, path), h("td", value), h("td.flag", differs && "differs"));
+    return h(differs ? "tr.differs" : "tr", h("th", { scope: "row" }, path), h("td", value), h("td.flag", differs && (other ? "differs" : "only here")));
   };
   const paths = new Set([...own.keys(), ...theirs.keys()]);
   return h(".call", h("p", h("code", call.name), notes), when(paths.size, () => h("table.fields", [...paths].map(field))));
@@ -61,7 +62,7 @@ function stepView(step, opposite, side, name) {
   const call = (each, slot) => {
     const [result, refused] = [messageOf(step.results[slot]), step.refused.includes(slot)];
     return [
-      callView(each, others[slot], h("span.tag", step.writes.includes(slot) ? "write" : "read"), refused && h("span.tag", "refused")),
+      callView(each, others[slot] ?? (opposite && null), h("span.tag", step.writes.includes(slot) ? "write" : "read"), refused && h("span.tag", "refused")),
       when(result, () => fold("aside", `Result: ${result.text.slice(0, 120)}`, () => prose(result.text, "text.raw"))),
     ];
   };
