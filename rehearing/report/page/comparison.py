@@ -27,13 +27,17 @@ def comparison(pool: Pool, pairing: Pairing, findings: Sequence[Finding]) -> Dat
 
 
 def _place(pairing: Pairing, found: Finding) -> int | None:
-    """A finding bears the reference's step where the reference has a counterpart, and else the target's."""
+    """A finding bears the reference's step. In a diff, one with no counterpart there bears the target's."""
+    if not any(was for was, _ in pairing.pairs):  # a written scene, whose findings know only their turn
+        turn = [(i, now.step) for i, (_, now) in enumerate(pairing.pairs) if now and now.step.turn == found.turn]
+        calling = (i for i, step in turn if any(call.name == found.tool for call in step.calls))
+        return next(calling, turn[-1][0] if turn else None)
     is_targets = found.baseline is None or found.tool is None or found.code == "write_early"
-    sides = (0,) if pairing.in_step else (1, 0) if is_targets else (0, 1)
+    sides = (1, 0) if pairing.is_diff and is_targets else (0, 1)
 
     def is_there(pair: Pair, side: int, by_tool: bool) -> bool:
         placed = pair[side]
-        if placed is None or placed.step.number != found.step:
+        if placed is None or (side and pairing.in_step) or placed.step.number != found.step:
             return False
         names = [call.name for each in pair if each for call in each.step.calls]
         return not by_tool or found.tool is None or found.tool in names
@@ -70,9 +74,7 @@ def _just_heard(context: Sequence[Message]) -> Sequence[Message]:
 
 def _draws(pool: Pool, draws: Sequence[Drawn]) -> list[Data]:
     """Draws that went the same way are counted as one, the most frequent first."""
-    ways = Counter(
-        (draw.start, draw.side, draw.shows, tuple(pool.message(step.message) for step in draw.steps)) for draw in draws
-    )
+    ways = Counter((draw.start, draw.side, draw.shows, tuple(map(pool.message, draw.said))) for draw in draws)
     return [
         {"start": start, "side": side, "shows": shows, "said": said, "count": count}
         for (start, side, shows, said), count in ways.most_common()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from evidence_schema.loading import load_sessions
+from evidence_schema.messages import Message
 from evidence_schema.records import Session
 from evidence_schema.runs import logs_of
 from evidence_schema.store import Store
@@ -17,6 +18,7 @@ from rehearing.judge.trial import FirstRound, Result, Round
 from rehearing.plain import from_plain
 from rehearing.report.alignment import aligned
 from rehearing.run.ledger import FIRST, REFERENCE
+from rehearing.scenes.sessions import is_written
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,7 @@ class Drawn:
     side: str
     start: int  # the step that it was drawn from
     shows: bool  # a finding that it was drawn for
-    steps: list[Step]
+    said: list[Message]  # its replies, or the finding where they cannot be told from other draws'
 
 
 Pair = tuple[Placed | None, Placed | None]
@@ -45,6 +47,7 @@ class Pairing:
     in_step: bool  # a replay, whose two sides hear the same user; else two conversations of their own
     decisions: int  # how many were loaded for it
     draws: list[Drawn] = field(default_factory=list)
+    is_diff: bool = False
 
 
 def pairings(
@@ -70,7 +73,7 @@ def pairings(
             yield _of_replay(config, store, result, first, stages, sessions)
         else:
             pairs = _opposite(_placed(config, reference), _placed(config, recording))
-            yield None if regression_id else Pairing(pairs, False, len(pairs))
+            yield None if regression_id else Pairing(pairs, False, len(pairs), is_diff=True)
 
 
 def _of_replay(
@@ -86,9 +89,10 @@ def _of_replay(
     branches = [(s.base, s.length) for logged in logs[:1] for s in from_plain(Round, logged.detail).stretches]
     replays = {stage: _placed(config, sessions.get(done.replay_id or "")) for stage, done in stages.items()}
     if result.ran_freely:
-        is_written = recording.replay_of == recording.id  # its replies are only placeholders
-        was = _placed(config, made or (None if is_written else recording))[: sum(n for _, n in branches) or None]
-        now = replays[FIRST][: len(replays[FIRST]) - sum(draw.length for draw in first.draws)]
+        was = _placed(config, made or (None if is_written(recording) else recording))[
+            : sum(n for _, n in branches) or None
+        ]
+        now = replays[FIRST][: sum(stretch.length for stretch in first.stretches) if first.draws else None]
         pairs = _opposite(was, now)
     else:
         steps = Reference(recording, config.tools, made if branches else None, branches).steps
@@ -122,14 +126,18 @@ def _by_stretch(was: list[Placed], now: list[Placed], first: FirstRound) -> list
 
 
 def _draws(stage: str, done: Round, replay: list[Placed], first: FirstRound, was: list[Placed]) -> Iterator[Drawn]:
-    # The first pass comes before its draws; a draw that a fault cut short comes after the others.
-    drawn = sum(draw.length for draw in done.draws)
+    """The first pass comes before its draws, and a draw that a fault cut short comes after the others."""
     used = sum(stretch.length for stretch in done.stretches)
-    if done is first and (first.ran_freely or any(found.code == "reply_cut" for found in first.findings)):
-        used = len(replay) - drawn
+    # An agent's draw also holds the turns that lead up to it, and a faulted pass a branch with no stretch.
+    is_padded = first.ran_freely or (done is first and any(found.level == "error" for found in first.findings))
+    can_be_cut = not is_padded or len(replay) == used + sum(draw.length for draw in done.draws)
     for draw in done.draws:
-        steps, used = [each.step for each in replay[used : used + draw.length]], used + draw.length
-        if steps and (suspects := [suspect for suspect in first.suspects if suspect.name in draw.suspects]):
+        steps, used = replay[used : used + draw.length], used + draw.length
+        if suspects := [suspect for suspect in first.suspects if suspect.name in draw.suspects]:
+            shown = next(filter(None, (suspect.among(draw.shown) for suspect in suspects)), None)
+            if steps and can_be_cut:
+                said = [each.step.message for each in steps]
+            else:
+                said = [{"role": "judge", "content": shown.findings[0].message}] if shown else []
             start = was[suspects[0].start].step.number if suspects[0].start < len(was) else 1
-            shows = any(suspect.among(draw.shown) for suspect in suspects)
-            yield Drawn("baseline" if stage.startswith("baseline") else "target", start, shows, steps)
+            yield Drawn("baseline" if stage.startswith("baseline") else "target", start, shown is not None, said)

@@ -25,7 +25,7 @@ class Budget:
     first: tuple[str, ...] = ()  # sessions that come before all others
 
 
-QUICK = Budget(decisions=2_000, passing=20)
+QUICK = Budget(decisions=1_500, passing=20)
 FULL = Budget(decisions=60_000, passing=2_000)
 
 

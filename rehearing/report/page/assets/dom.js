@@ -70,7 +70,7 @@ function table(heads, rows) {
 }
 
 function command(text) {
-  const code = h("code", text);
+  const code = h("code", text.split(/( )/).map((word) => (word.startsWith("--") ? h("span.whole", word) : word)));
   const copy = async ({ target: button }) => {
     getSelection().selectAllChildren(code);
     try {

@@ -29,7 +29,7 @@ function counts(target, list) {
     h(".tiles",
       ["fail", "warning", "pass"].map((verdict) => tile(verdict, target.counts[verdict], verdict, { kind: verdict })),
       when(DATA.run, () => [
-        tile("pass", target.withinNoise, "of them within noise", { kind: "within noise" }),
+        tile("pass", target.withinNoise, "pass within noise", { kind: "within noise" }),
         tile("error", error, "could not judge", { kind: "error" }),
       ])),
     stack(target.counts),

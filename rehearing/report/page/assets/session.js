@@ -80,22 +80,24 @@ function stepView(step, opposite, side, name) {
 
 const userView = (index) => h(".user", h("small", "user"), prose(messageOf(index).text));
 
+// The sentence ends with the counts that stand beside it.
+const DRAWS_IN_WORDS = / \(target \d+ of \d+ draws(, baseline \d+ of \d+)?\)$/;
+
 function findingView(found, jump) {
   const words = [found.code, found.standing, found.level === "note" && "let through"].filter(Boolean).join(" · ");
   const go = when(jump, () => h("button.inline", { onclick: jump }, "Go to the step"));
-  return h(".finding", badge(found.level), h(".what", h(".text", found.message), h("small", words, " ", go)), drawCounts(found));
+  return h(".finding", badge(found.level), h(".what", h(".text", found.message.replace(DRAWS_IN_WORDS, "")), h("small", words, " ", go)), drawCounts(found));
 }
 
-function rowView(target, comparison, { was, now }, findings) {
+function rowView(target, comparison, { was, now }, findings, alone) {
   const shared = comparison.inStep || !was || !now || String(was.heard) === String(now.heard);
   const step = was ?? now;
   const numbered = was || !comparison.inStep ? `Turn ${step.turn} · step ${step.number}` : "An extra step";
   const side = (own, other, ...rest) => stepView(own && { ...own, ownUser: !shared }, other, ...rest);
-  const alone = comparison.rows.every((row) => !row.was);
   return h(
     `.step.${findings[0]?.level ?? "note"}`,
     { tabindex: -1 },
-    h("p.place", numbered, findings.map((found) => h("span.found", badge(found.level), found.code))),
+    h("p.place", numbered, comparison.draws.length > 0 && " · first pass", findings.map((found) => h("span.found", badge(found.level), found.code))),
     shared && step.heard.map(userView),
     h(alone ? "div" : ".sides", !alone && side(was, now, "was", `baseline · ${target.baseline}`), side(now, was, "now", `target · ${target.name}`)),
   );
@@ -106,8 +108,9 @@ function stepsView(target, { comparison, findings }, nodes) {
   const differs = comparison.rows.map(({ was, now }) => (was && now ? conduct(was) !== conduct(now) : true));
   const matters = found.map((here) => here.some((each) => each.level !== "note"));
   const first = Math.max(0, differs.indexOf(true));
-  const isOpen = (i) => matters[i] || (!matters.includes(true) && (found[i].length || i === first));
-  const view = (i) => (nodes[i] = rowView(target, comparison, comparison.rows[i], found[i]));
+  const alone = comparison.rows.every((row) => !row.was);
+  const isOpen = (i) => alone || matters[i] || (!matters.includes(true) && (found[i].length || i === first));
+  const view = (i) => (nodes[i] = rowView(target, comparison, comparison.rows[i], found[i], alone));
   const parts = [];
   for (let i = 0; i < comparison.rows.length; ) {
     const folded = [];

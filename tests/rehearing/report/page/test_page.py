@@ -19,6 +19,8 @@ from rehearing.run.inline import run_inline
 from rehearing.run.plan import Request
 from rehearing.run.summary import summarise
 from tests.chat import call, cancellation, does, line, says, user
+from tests.rehearing.agent.test_agent import with_agent
+from tests.rehearing.scenes.test_scenes import REFUND, playing
 from tests.rehearing_cli.test_evidence import jsonl
 
 HOSTILE = (
@@ -205,3 +207,22 @@ def test_a_run_shows_few_passing_sessions_and_the_command_shows_all(project, vis
     page = visit(project.folder / "all.html")
     expect(names(page)).to_have_count(QUICK.passing + 2)
     expect(page.locator(".left-out")).to_have_count(0)
+
+
+def test_a_written_scene_is_one_conversation_with_its_finding_at_the_call(project, visit):
+    project.write("scenes.yaml", REFUND)
+    project.models["old"] = playing(says("Shall I?"), call("refund", order="0042"), says("Sorry, it failed."))
+    project.models["new"] = playing(says("Shall I?"), call("refund", order="77"), says("Sorry, it failed."))
+    page = visit(written(project, project.run(everything=False)))
+    expect(page.locator(".user .text")).to_have_text(["Refund order 0042.", "yes"])
+    expect(page.locator(".step.fail .fields")).to_have_text('order"77"')
+    expect(page.locator(".step.fail .was")).to_have_count(0)
+
+
+def test_an_agents_own_conversation_is_shown_without_its_draws_running_into_it(project, visit):
+    with_agent(project)
+    project.models["new"] = cancels_another("A101")
+    page = visit(written(project, project.run()))
+    expect(page.locator(".step.fail .differs mark")).to_have_text(['"A101"', '"A999"'])
+    expect(page.locator(".shared > summary")).to_contain_text(["1 step", "1 step"])
+    expect(page.locator(".now .draw")).to_contain_text(["A999"])
