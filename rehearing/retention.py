@@ -20,7 +20,7 @@ from rehearing.config import Config
 from rehearing.errors import UserError
 from rehearing.judge.outcome import causes_of, unsteady_writes
 from rehearing.plain import from_plain, to_plain
-from rehearing.report.folder import ARCHIVE, run_folders, write_summaries
+from rehearing.report.folder import ARCHIVE, diff_report_of, run_folders, write_summaries
 from rehearing.run.claims import claim
 from rehearing.run.ledger import results_of
 from rehearing.run.plan import Plan
@@ -83,7 +83,7 @@ def erase(config: Config, store: Store, session_id: str) -> None:
         for run_id in {run.run_id for run in _runs_without(store, session_id)}:
             claims.callback(claim(config, run_id).release)
         traces = traces_of(config, store, session_id)
-        for path in traces.spooled:
+        for path in (*traces.spooled, diff_report_of(config)):
             path.unlink(missing_ok=True)
         for run_id, folder in traces.folders:
             _erase_from_folder(folder, run_id, session_id)

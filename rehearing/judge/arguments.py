@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from rapidfuzz import fuzz
@@ -22,9 +23,12 @@ _FREE_TEXT_NAME = re.compile(
     r"|subject|title|feedback|details|rationale|justification|memo|question|answer|content)$"
 )
 _EXACT_NAME = re.compile(r"address|street|name|path|sql|command|cmd|code|url|location|expression|password")
-_CODE = re.compile(r"[={}<>|\\`]|\w\(|^(?:select|insert|update|delete|drop)\s.*\b(?:from|into|set|table)\b", re.I)
+_CODE = re.compile(r"[={}<>|\\`]|\((?<=\w\()")
+_SQL = re.compile(r"(?:select|insert|update|delete|drop)\s.*\b(?:from|into|set|table)\b", re.IGNORECASE)
 _HAN = re.compile("[\u3400-\u9fff]")
 _PLACE_SUFFIX = re.compile(r"(?<=[\u3400-\u9fff]{2})[市省]$")
+_WORDS = re.compile(r"\w+").findall
+_FIGURES = re.compile(r"(?<![a-z])[a-z]*\d[a-z0-9]*")
 _SIMILAR_TEXT = 60
 
 
@@ -73,18 +77,18 @@ def rule_name(path: str) -> str:
     return re.sub(r"\[\d+\]", "", path) if "[" in path else path
 
 
+@lru_cache(maxsize=4096)
 def last_name(path: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])", "_", rule_name(path).rpartition(".")[2]).lower()
 
 
 def is_free_text(path: str, value: str) -> bool:
-    name = last_name(path)
-    words, han = len(value.split()), len(_HAN.findall(value))
-    if _EXACT_NAME.search(name) or _CODE.search(value[:2000]):
+    words, han = len(value.split(maxsplit=7)), 0 if value.isascii() else len(_HAN.findall(value))
+    if words < 2 and han < 2:
         return False
-    if _FREE_TEXT_NAME.search(name):
-        return words > 1 or han > 1
-    return words >= 7 or han >= 15
+    name = last_name(path)
+    is_prose = words >= 7 or han >= 15 or bool(_FREE_TEXT_NAME.search(name))
+    return is_prose and not _EXACT_NAME.search(name) and not (_CODE.search(value[:2000]) or _SQL.match(value[:2000]))
 
 
 class _Comparer(NamedTuple):
@@ -92,6 +96,8 @@ class _Comparer(NamedTuple):
     writes: bool
 
     def compare(self, a: Any, b: Any, path: str, schema: Any, rule: ArgumentRule | None) -> Iterator[Difference]:
+        if type(a) is str and a == b:
+            return
         schema = schema if isinstance(schema, dict) else {}
         if self.rules and path:
             name = rule_name(path)
@@ -139,7 +145,7 @@ class _Comparer(NamedTuple):
         return [Difference(path, "wording", a, b)] if reordered else found
 
     def _scalars(self, a: Any, b: Any, path: str, rule: ArgumentRule | None) -> Grade | None:
-        if isinstance(a, bool) == isinstance(b, bool) and (a == b or to_text(a) == to_text(b)):
+        if isinstance(a, bool) == isinstance(b, bool) and (a == b or (a != a and b != b)):  # NaN is not NaN
             return None
         if rule == "exact":
             return "value"
@@ -157,22 +163,29 @@ class _Comparer(NamedTuple):
 
     def _texts(self, a: str, b: str, path: str, rule: ArgumentRule | None) -> Grade | None:
         if rule == "text" or is_free_text(path, a) or is_free_text(path, b):
-            words_a, words_b = (" ".join(re.findall(r"\w+", text.casefold())) for text in (a, b))
-            same_facts = _hard_facts(a) == _hard_facts(b)
-            if words_a == words_b and same_facts:
-                return None
-            similarity = max(fuzz.token_set_ratio(words_a[:2000], words_b[:2000]), fuzz.ratio(a[:2000], b[:2000]))
-            if rule == "text":
-                return None if same_facts and similarity >= _SIMILAR_TEXT else "wording"
-            # The same sentence with another figure in it says something else.
-            masked_a, masked_b = (re.sub(r"\w*\d\w*", "", words) for words in (words_a, words_b))
-            return "value" if not same_facts and masked_a == masked_b else "wording"
+            return _free_texts(a, b, rule == "text")
         if _PLACE_SUFFIX.sub("", a) == _PLACE_SUFFIX.sub("", b):
             return None
         is_id = re.search(r"\d", a) or re.search("(?:^|_)(?:id|key|token|path|password)s?$", last_name(path))
         if not is_id and a.casefold().split() == b.casefold().split():
             return "wording" if self.writes else None
         return "value"
+
+
+def _free_texts(a: str, b: str, is_lenient: bool) -> Grade | None:
+    # The same sentence with another figure in it says something else.
+    if _WORDS(_FIGURES.sub("", a.casefold())) == _WORDS(_FIGURES.sub("", b.casefold())):
+        if _hard_facts(a) == _hard_facts(b):
+            return None
+        return "wording" if is_lenient else "value"
+    if not is_lenient or _hard_facts(a) != _hard_facts(b):
+        return "wording"
+    words_a, words_b = (" ".join(_WORDS(text[:2000].casefold())) for text in (a, b))
+    return (
+        None
+        if max(fuzz.token_set_ratio(words_a, words_b), fuzz.ratio(words_a, words_b)) >= _SIMILAR_TEXT
+        else "wording"
+    )
 
 
 def _hard_facts(text: str) -> set[str]:

@@ -17,12 +17,21 @@ def bleu(reference: str, candidate: str) -> float:
     if wanted == given:
         return 1.0
     orders = min(len(given), 4)
-    logs, smoothing = 0.0, 1
+    logs, smoothing, matches = 0.0, 1, 1
     for n in range(1, orders + 1):
-        grams, others = (Counter(zip(*(words[i:] for i in range(n)), strict=False)) for words in (given, wanted))
-        matches = sum(min(grams[gram], others[gram]) for gram in grams.keys() & others.keys())
+        matches = _shared(given, wanted, n) if matches else 0  # no longer gram matches where no shorter did
         if not matches and n == 1:
             return 0.0
         smoothing *= 1 if matches else 2
         logs += math.log((matches or 1 / smoothing) / (len(given) - n + 1))
     return math.exp(logs / orders + min(0.0, 1 - len(wanted) / len(given))) if given else 0.0
+
+
+def _shared(given: list[str], wanted: list[str], n: int) -> int:
+    grams, others = (list(zip(*[words[i:] for i in range(n)], strict=False)) for words in (given, wanted))
+    distinct = set(grams)
+    common = distinct.intersection(others)
+    if len(distinct) == len(grams) or not common:
+        return len(common)
+    counts, limits = Counter(grams), Counter(others)
+    return sum(map(min, map(counts.__getitem__, common), map(limits.__getitem__, common)))

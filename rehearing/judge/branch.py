@@ -220,7 +220,7 @@ class Branch:
             asked = speech.asks(text) and not speech.says_done(text, call.name)
             each = calls.left_out("asked_instead", call, text) if asked else scope.dropped(call, text)
             self._suspect(_write(call, self._pending[call]), self._pending[call], [each])
-        if not writes:
+        if self._pending and not writes:
             self._note_reads_left_out(text, max(front, reached), bool(tried), scope.context)
         self.compared.update(range(front, self.end) if at_the_end else ())
         return self._end(judged=front)

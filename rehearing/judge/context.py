@@ -29,10 +29,13 @@ class Context:
         return is_one_fact and all(self.has_fact(key) for key, fact in facts.items() if not fact.soft)
 
     def has_fact(self, key: str) -> bool:
-        return _mentions(self._text, key) or any(key in _facts(text_of(m)) for m in reversed(self._messages))
+        texts = (text_of(message) for message in reversed(self._messages) if not key[:1].isalpha())
+        return _mentions(self._text, key) or any(key in _facts(text) for text in texts)
 
     def user_gave(self, key: str) -> bool:
-        return any(key in _facts(text_of(m)) for m in self._messages if m["role"] == "user")
+        said = [text_of(message) for message in self._messages if message["role"] == "user"]
+        is_respelt = not key[:1].isalpha()  # an id has one spelling, which is quicker to look for
+        return _mentions("\n".join(said).lower(), key) or (is_respelt and any(key in _facts(text) for text in said))
 
     def is_stale(self, value: Any) -> bool:
         """Whether an earlier turn's call used the value, and this turn has not brought it up."""

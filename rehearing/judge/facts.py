@@ -1,10 +1,12 @@
 """The facts in a text (numbers, dates, times and ids), whichever way they are spelt."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTH_NAMES = "january february march april may june july august september october november december".split()
+_MONTHS = [name[:3] for name in _MONTH_NAMES]
 _MONTH = (
     "(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?"
     r"|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?)\b\.?"
@@ -40,9 +42,7 @@ _FACT = re.compile(
      |(?P<numeral>[零一二两三四五六七八九十百千万]+)(?=[个件箱元块天张次位台名份本条只岁年分小号周人瓶])""",
     re.VERBOSE,
 )
-# Where a fact may begin. Searching for these first is many times quicker than trying `_FACT` everywhere.
-_STARTS = frozenset(word[:3] for word in (*_WORDS, *_MONTHS))
-_TOKEN = re.compile(r"-?[$€£¥]?[A-Za-z0-9][A-Za-z0-9_.@-]*|[零一二两三四五六七八九十百千万]+")
+_SPELT = frozenset((*_WORDS, *_MONTHS, "sept", *_MONTH_NAMES))
 _LIST_MARK = re.compile(r"^[ \t*#]*\d\d?(?:[.)]\**[ \t]|、)", re.MULTILINE)
 _HAS_DIGIT = re.compile(r"\d").search
 
@@ -61,20 +61,29 @@ def facts_in(text: str) -> dict[str, Fact]:
     text = _LIST_MARK.sub("", text)
     facts: dict[str, Fact] = {}
     done = 0
-    for token in _TOKEN.finditer(text):
-        word = token[0]
-        if word.isalpha() and word.isascii() and word[:3].lower() not in _STARTS and not word.isupper():
-            continue
-        position = max(token.start(), done)
-        while position < token.end() and (match := _FACT.search(text, position, token.end() + 40)):
-            if match.start() >= token.end():
-                break
+    for start, end in _candidates(text):
+        position = max(start, done)
+        while position < end and (match := _FACT.search(text, position, end + 40)) and match.start() < end:
             position = done = match.end()
             lead = text[max(match.start() - 8, 0) : match.start()].lower()
             for value, kind, soft in _values(match):
                 if value not in facts or facts[value].soft:
                     facts[value] = Fact(kind, match[0].rstrip("T") if kind == "date" else match[0], lead, soft)
     return facts
+
+
+def _candidates(text: str) -> Iterator[tuple[int, int]]:
+    """The words in which a fact may begin. Finding these first is many times quicker than `_FACT` everywhere."""
+    end = 0
+    for word in text.split():
+        bare = word.strip(".,:;!?*()")
+        is_plain = bare.isalpha() and bare.isascii() and bare.lower() not in _SPELT and not bare[4:].isupper()
+        if bare and not is_plain and bare != "-":
+            start = text.find(word, end)
+            while start and not text[start - 1].isspace():  # it is also the end of a plain word before it
+                start = text.find(word, start + 1)
+            end = start + len(word)
+            yield start, end
 
 
 def _values(match: re.Match[str]) -> list[tuple[str, Kind, bool]]:

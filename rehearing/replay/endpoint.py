@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 import httpx2
 import openai
@@ -18,6 +19,7 @@ from rehearing.errors import UserError
 from rehearing.replay.faults import Fault
 from rehearing.replay.replies import Reply, refusal, to_reply
 from rehearing.replay.throttle import Throttle
+from rehearing.replay.transport import PlainTransport
 
 PAUSES = (0.5, 1.0, 2.0)  # before each retry
 _TRIES_WHEN_LIMITED = 8
@@ -40,8 +42,11 @@ class Endpoint:
         self._strikes = 0
         self._stalled: Fault | None = None
         self.stopping = threading.Event()
+        may_use_proxy = not _is_loopback(parts.hostname or "")  # a proxy would carry it off this machine
+        is_plain = parts.scheme == "http" and not (may_use_proxy and getproxies().keys() & {"http", "all"})
         http = httpx2.Client(
-            trust_env=not _is_loopback(parts.hostname or ""),  # a proxy would carry it off this machine
+            transport=PlainTransport() if is_plain else None,
+            trust_env=may_use_proxy and not is_plain,
             verify=parts.scheme == "https",  # loading certificates is slow, and plain HTTP has none
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
         )
@@ -66,6 +71,8 @@ class Endpoint:
             try:
                 reply = self._post(request, content)
             except Fault as fault:
+                if self.stopping.is_set():  # we cut it off ourselves, and a resumed run asks again
+                    raise InterruptedError from None
                 pause = self._pause(fault, tries)
                 if pause is None:
                     raise Fault(fault.code, self._masked(str(fault))) from None

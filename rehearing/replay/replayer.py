@@ -93,11 +93,11 @@ class Replayer:
             reply = self.ask(request)
             step = branch.take(reply.message)
             results = [(call.result or _NO_RESULT) | {"tool_call_id": None} for call in step.calls]
-            history = to_wire([*branch.history, reply.message, *results], style)
-            message, *given = history[len(branch.history) :]
+            made = sum(message["role"] == "tool" for message in branch.history) if results else 0
+            message, *given = to_wire([reply.message, *results], style, made)
             answered = [result for result, call in zip(given, step.calls, strict=True) if call.result]
             self.transcript.add(request, reply, step, [message, *answered], decision.agent)
-            branch.history = history
+            branch.history = [*branch.history, message, *given]
             if branch.rejoin is not None or (until and all(map(branch.is_plain, until))):
                 return branch
 

@@ -8,12 +8,12 @@ from evidence_schema.messages import Message, arguments_of, calls_of
 from rehearing.conversation import paired_calls
 
 
-def to_wire(history: Sequence[Message], style: str) -> list[Message]:
+def to_wire(history: Sequence[Message], style: str, calls_before: int = 0) -> list[Message]:
     """Arguments become text, and each call gets an id that its result repeats. Sound messages are not copied."""
     wire = list(history)
     positions = [position for position, message in enumerate(history) if message["role"] == "assistant"]
     remade: dict[int, list[dict[str, Any]]] = {position: [] for position in positions}
-    for number, record in enumerate(paired_calls(history)):
+    for number, record in enumerate(paired_calls(history), calls_before):
         siblings = remade[positions[record.step]]
         call = calls_of(history[positions[record.step]])[record.slot]
         key = call.get("id")
