@@ -21,7 +21,12 @@ def run_inline(
     run_id = secrets.token_hex(6)
     store_plans(store, plan_run(config, store, request, gate, run_id, connect))
     with closing(Job(config, store, run_id, connect)) as job:
-        for batch in rounds(job):
-            for work in batch:
-                do_work(job, work)
-        return [finish(config, store, plan) for plan in job.plans.values()]
+        return finish_inline(job)
+
+
+def finish_inline(job: Job) -> list[Finished]:
+    """Do what is left of a planned run."""
+    for batch in rounds(job):
+        for work in batch:
+            do_work(job, work)
+    return [finish(job.config, job.store, plan) for plan in job.plans.values()]
