@@ -48,7 +48,7 @@ class Joiner:
         self._open: OrderedDict[str, _Open] = OrderedDict()
         self._by_last: dict[int, dict[str, None]] = {}
         self._by_call: dict[str, dict[str, None]] = {}
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     def session_of(self, exchange: Exchange, new_id: Callable[[], str]) -> str:
         marks = _marks(exchange)
@@ -56,14 +56,6 @@ class Joiner:
             session = self._join(exchange, marks) or new_id()
             self._remember(session, exchange, marks)
         return session
-
-    def join(self, exchange: Exchange) -> str | None:
-        with self._lock:
-            return self._join(exchange, _marks(exchange))
-
-    def remember(self, session: str, exchange: Exchange) -> None:
-        with self._lock:
-            self._remember(session, exchange, _marks(exchange))
 
     def _join(self, exchange: Exchange, marks: list[int]) -> str | None:
         spoken = [message for message in exchange.messages if message.get("role") not in PROMPT_ROLES]

@@ -32,7 +32,7 @@ class Sample:
 
 class Sampler:
     def __init__(self, store: Store, config: Config, gate: Gate, agent: str | None) -> None:
-        self._store, self._config, self._gate, self._agent = store, config, gate, agent
+        self._store, self._config, self._gate = store, config, gate
         self._sample = Sample()
         self._retired = {review.session_id for review in reviews_of(store) if review.choice == "retire"}
         self._seen = set(self._retired)

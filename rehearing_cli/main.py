@@ -13,6 +13,7 @@ import typer
 from evidence_schema.errors import StoreError
 from rehearing import __version__
 from rehearing.errors import UserError
+from rehearing.report.escaping import printable
 from rehearing_cli import (
     check,
     demo,
@@ -105,14 +106,12 @@ def _status() -> int:
     except options.Done as done:
         return done.status
     except (UserError, StoreError) as error:
-        from rehearing.report.escaping import printable
-
         print(printable(str(error)), file=sys.stderr)
         return Exit.BAD_INPUT
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except BaseException:
-        traceback.print_exc()
+        print(printable(traceback.format_exc()), file=sys.stderr)
         print("Rehearing crashed. This is a fault of its own, not a verdict.", file=sys.stderr)
         return Exit.CRASH
     return Exit.OK

@@ -1,0 +1,92 @@
+"""Completing a plan with what only its sessions, and earlier runs, can tell."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import accumulate
+
+from evidence_schema import candidates
+from evidence_schema.codec import storable, to_text
+from evidence_schema.loading import load_sessions
+from evidence_schema.messages import Tool, calls_of
+from evidence_schema.records import Session
+from evidence_schema.runs import find_runs
+from evidence_schema.store import Store
+from rehearing.config import Config
+from rehearing.judge.reference import declarations
+from rehearing.judge.toolbox import Toolbox
+from rehearing.plain import from_plain
+from rehearing.replay.contender import Contender
+from rehearing.replay.inference import inferred_tools
+from rehearing.replay.truncation import estimated_tokens, history_tokens
+from rehearing.run.changes import changes
+from rehearing.run.overrides import PROMPTS_COMPARED, check_overrides, check_placeholders
+from rehearing.run.plan import Change, Plan
+from rehearing.scenes.sessions import is_written
+
+_INFER_FROM = 300  # sessions for each tool
+
+
+def surveyed(
+    plan: Plan, ids: list[str], config: Config, store: Store, baseline: Contender | None, target: Contender
+) -> Plan:
+    """The sessions are read once, a few at a time."""
+    sizes, older, guessed = {}, [], {}
+    examples: list[Session] = []
+    agents: set[str] = set()
+    without_tools: set[str] = set()
+    tokens = 0
+    for session in load_sessions(store, ids):
+        own = [decision for decision in session.decisions if plan.agent in (None, decision.agent)]
+        sizes[session.id] = len(own)
+        agents.update(decision.agent or "" for decision in own)
+        without_tools.update(decision.agent or "" for decision in own if decision.tools is None)
+        older += [session.id] if baseline and not is_written(session) and not baseline.made(session) else []
+        examples += [session] if len(examples) < PROMPTS_COMPARED else []
+        toolbox = Toolbox(config.tools, target.tools or session.tools, declarations(session))
+        for name in {call["function"]["name"] for d in own for call in calls_of(session.messages[d.position])}:
+            if toolbox.declaration(name) is None:
+                guessed[storable(name)] = "write" if toolbox.writes(name) else "read"
+        before = [0, *accumulate(history_tokens([message]) for message in session.messages)]
+        tokens += sum(before[d.position] for d in own) + len(own) * estimated_tokens(to_text(session.tools or ""))
+        for contender in filter(None, (baseline, target)):
+            check_placeholders(contender, session)
+    for contender in filter(None, (baseline, target)):
+        check_overrides(contender, agents, examples, store)
+    return replace(
+        plan,
+        sessions=sizes,
+        older=tuple(older),
+        cap=config.max_requests or max(1000, 10 * sum(sizes.values())),
+        tokens=tokens,
+        inferred={agent: tools for agent in sorted(without_tools) if (tools := _inferred(store, agent))},
+        guessed=dict(sorted(guessed.items())),
+        changes=(*_new_weights(store, plan), *changes(baseline, target, examples)),
+    )
+
+
+def _inferred(store: Store, agent: str) -> list[Tool]:
+    """From all of that agent's calls; in a large store, from some hundred sessions for each tool."""
+    seen: dict[str, int] = defaultdict(int)
+    ids: list[str] = []
+    for stratum in candidates.strata(store):
+        if stratum.agents == [agent] and any(seen[tool] < _INFER_FROM for tool in stratum.tools):
+            found = candidates.window(store, stratum.key, None, 0, _INFER_FROM // 3)
+            ids += found
+            for tool in stratum.tools:
+                seen[tool] += len(found)
+    return inferred_tools(candidates.calls_in(store, ids))
+
+
+def _new_weights(store: Store, plan: Plan) -> list[Change]:
+    """A tag that points at other weights than it did in the last run that used it."""
+    parties = {party.model: party for party in (plan.baseline, plan.target) if party and party.digest}
+    found = []
+    for run in find_runs(store, limit=20, finished=True) if parties else ():
+        earlier = from_plain(Plan, run.plan)
+        for was in (earlier.baseline, earlier.target):
+            if was and was.digest and was.model in parties and parties[was.model].configured == was.configured:
+                now = parties.pop(was.model)
+                if now.digest != was.digest:
+                    old, new = (f"{now.model}@{str(digest)[:12]}" for digest in (was.digest, now.digest))
+                    found.append(Change(what="weights", baseline=old, target=new))
+    return found
