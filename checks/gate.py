@@ -16,7 +16,7 @@ from great_expectations.data_context.types.base import (
 )
 
 from checks import completeness, versions
-from evidence_schema.facts import session_facts
+from evidence_schema.facts import lost_content, session_facts
 from evidence_schema.store import Store
 from rehearing.labels import label_conflicts
 
@@ -41,19 +41,29 @@ def check(store: Store, ids: Sequence[str] | None = None) -> Checked:
     """Check those sessions, or every recorded one."""
     sessions = 0
     offenders: dict[str, list[str]] = defaultdict(list)
+    lost = lost_content(store, ids)
     for rows in session_facts(store, ids):
         sessions += len(rows)
-        frame = _frame(store, rows)
+        # Most sessions have the same facts as many others, and an expectation looks at one row at a time.
+        alike: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+        for row in rows:
+            alike[*row[1:], lost.get(row[0], 0)].append(row[0])
+        groups = list(alike.values())
+        frame = _frame(
+            store, pd.DataFrame(list(alike), columns=[*rows[0]._fields[1:], "content_lost"], dtype=object), groups
+        )
         for reason, places in _validate(frame):
             for facts in frame.iloc[places].to_dict("records"):
-                offenders[facts["session_id"]].append(reason.format_map(facts))
+                sentence = reason.format_map(facts)
+                for key in groups[facts["row"]]:
+                    offenders[key].append(sentence)
     return Checked(sessions, dict(sorted(offenders.items())))
 
 
-def _frame(store: Store, rows: Sequence[Any]) -> pd.DataFrame:
-    frame = pd.DataFrame(list(map(tuple, rows)), columns=rows[0]._fields)
-    labelled = [(row.agent, row.prompt_version, row.prompt_hash) for row in rows]
-    conflicts = label_conflicts(store, zip(frame["session_id"].tolist(), labelled, strict=True))
+def _frame(store: Store, facts: pd.DataFrame, groups: Sequence[list[str]]) -> pd.DataFrame:
+    labelled = list(zip(facts["agent"], facts["prompt_version"], facts["prompt_hash"], strict=True))
+    conflicts = label_conflicts(store, zip((group[-1] for group in groups), labelled, strict=True))
+    frame = facts.drop(columns="prompt_hash").infer_objects()
     for name in _TEXTS:
         frame[name] = frame[name].fillna("").astype(str).str.strip()
     return frame.assign(
@@ -61,7 +71,8 @@ def _frame(store: Store, rows: Sequence[Any]) -> pd.DataFrame:
         remarks=frame["remarks"].replace("", "it was cut off"),
         shared_label=frame["model_name"].where(frame["model_name"] == frame["prompt_version"], ""),
         label_conflict=[
-            conflicts.get(key, "") if row.decisions else "" for key, row in zip(labelled, rows, strict=True)
+            conflicts.get(key, "") if decisions else ""
+            for key, decisions in zip(labelled, facts["decisions"], strict=True)
         ],
     )
 

@@ -14,7 +14,7 @@ from evidence_schema.tables import request_session, tool_call_log
 
 s = request_session.c
 _NEARBY = 2000
-_RECORDED = sa.func.coalesce(s.stratum, "") != ""  # spelt so that no planner takes it for a range to scan
+RECORDED = sa.func.coalesce(s.stratum, "") != ""  # spelt so that no planner takes it for a range to scan
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ def window(store: Store, stratum: str, since: datetime | None, lot: int, size: i
 
 def newest(store: Store, limit: int, scene: str | None = None) -> list[tuple[str, str]]:
     """Ids, each with its stratum."""
-    query = sa.select(s.session_id, s.stratum).where(_RECORDED).order_by(s.request_time.desc()).limit(limit)
+    query = sa.select(s.session_id, s.stratum).where(RECORDED).order_by(s.request_time.desc()).limit(limit)
     with store.reading() as connection:
         rows = connection.execute(query if scene is None else query.where(s.scene_name == scene))
         return [(key, stratum) for key, stratum in rows]
@@ -53,14 +53,14 @@ def newest(store: Store, limit: int, scene: str | None = None) -> list[tuple[str
 
 def with_tiers(store: Store, tiers: Collection[str]) -> list[tuple[str, Tier]]:
     """The sessions that came with one of those tiers."""
-    query = sa.select(s.session_id, s.tier).where(s.tier.in_(tiers), _RECORDED)
+    query = sa.select(s.session_id, s.tier).where(s.tier.in_(tiers), RECORDED)
     with store.reading() as connection:
         return sorted((key, tier) for key, tier in connection.execute(query))
 
 
 def recorded_ids(store: Store, **equal: str | None) -> Iterator[tuple[str, str]]:
     """Every recorded session with its stratum, oldest first. Keywords name columns to filter by."""
-    query = sa.select(s.session_id, s.stratum).where(_RECORDED).order_by(s.request_time, s.session_id)
+    query = sa.select(s.session_id, s.stratum).where(RECORDED).order_by(s.request_time, s.session_id)
     query = query.where(*(s[name] == value for name, value in equal.items() if value is not None))
     with store.reading() as connection:
         yield from ((key, stratum) for key, stratum in connection.execution_options(yield_per=5000).execute(query))

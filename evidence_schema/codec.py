@@ -26,4 +26,5 @@ def hash_of(value: Any) -> str:
 
 def storable(text: str) -> str:
     """The text with what Postgres refuses (NUL, lone surrogates) spelt as escapes."""
-    return text.replace("\0", "\\u0000").encode("utf-8", "backslashreplace").decode()
+    text = text.replace("\0", "\\u0000")
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()

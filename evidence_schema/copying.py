@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from evidence_schema import tables
 from evidence_schema.content_use import hashes_in_use
 from evidence_schema.errors import StoreError
+from evidence_schema.inserting import insert_stored
 from evidence_schema.store import Store, batches
 from evidence_schema.store_file import StoreFile
 
@@ -104,14 +105,13 @@ def _copy(reader: sa.Connection, writer: sa.Connection, table: sa.Table, *where:
     as_stored = reader.dialect.name == writer.dialect.name == "sqlite"
     columns = [sa.type_coerce(c, sa.Text) if as_stored or isinstance(c.type, tables.JsonText) else c for c in table.c]
     query = sa.select(*columns).where(*where).execution_options(yield_per=_ROWS_AT_ONCE)
-    target = "{} ({})".format(table.name, ", ".join(f'"{column.name}"' for column in table.c))
     with reader.execute(query) as result:
         for rows in result.partitions():
             if writer.dialect.name == "sqlite":
                 values = [tuple(row) for row in rows] if as_stored else _for_sqlite(rows, table, writer.dialect)
-                writer.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", values)
+                insert_stored(writer, table, table.c.keys(), values)
             else:
-                _to_postgres(writer, target, rows)
+                _to_postgres(writer, table, rows)
 
 
 def _for_sqlite(rows: Sequence[Sequence[Any]], table: sa.Table, dialect: sa.Dialect) -> list[tuple[Any, ...]]:
@@ -122,14 +122,9 @@ def _for_sqlite(rows: Sequence[Sequence[Any]], table: sa.Table, dialect: sa.Dial
     return [tuple(to(value) if to else value for to, value in zip(spell, row, strict=True)) for row in rows]
 
 
-def _to_postgres(writer: sa.Connection, target: str, rows: Sequence[Sequence[Any]]) -> None:
-    import psycopg
-
-    driver: Any = writer.connection.driver_connection
+def _to_postgres(writer: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
     try:
-        with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(tuple(row))
-    except psycopg.Error as error:
-        cause = str(error).partition("\n")[0]
-        raise StoreError(f"Postgres refused rows of {target.split()[0]}: {cause}. Nothing was kept there.") from None
+        insert_stored(writer, table, table.c.keys(), [tuple(row) for row in rows])
+    except sa.exc.DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise StoreError(f"Postgres refused rows of {table.name}: {cause}. Nothing was kept there.") from None

@@ -1,10 +1,14 @@
 """One row of facts per session, for the evidence gate. They are counted from the rows that are there."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
 from typing import Any
 
 import sqlalchemy as sa
 
+from evidence_schema.candidates import RECORDED
 from evidence_schema.store import Store, batches
 from evidence_schema.tables import content, decision_snapshot, request_session, tool_call_log
 
@@ -16,25 +20,54 @@ s, c, d = request_session.c, tool_call_log.c, decision_snapshot.c
 
 
 def session_facts(store: Store, ids: Sequence[str] | None = None) -> Iterator[Sequence[sa.Row[Any]]]:
-    """Pages of facts about those sessions, or about every recorded one."""
-    with store.reading() as connection:
+    """Pages of facts about those sessions, or about every recorded one. The id comes first."""
+    with _reading(store) as connection:
         for within in _pages(connection) if ids is None else map(_among, batches(ids, 2000)):
-            if rows := connection.execute(_facts(within, store.is_sqlite)).all():
+            if rows := connection.execute(_facts(within)).all():
                 yield rows
+
+
+def lost_content(store: Store, ids: Sequence[str] | None = None) -> Counter[str]:
+    """How many messages and tool sets the store lacks, for each session that lacks any."""
+    each = (
+        sa.func.json_each(s.content_hashes)
+        if store.is_sqlite
+        else sa.func.json_array_elements_text(sa.cast(s.content_hashes, sa.JSON))
+    ).table_valued("value")
+    messages = sa.select(s.session_id, each.c.value.label("hash")).join_from(request_session, each, sa.true())
+    if store.is_sqlite:  # grouping sorts them, so that the index is read once from end to end
+        messages = messages.group_by(each.c.value, s.session_id)
+    tools = sa.select(s.session_id, s.tools_hash.label("hash")).where(s.tools_hash.is_not(None))
+    parts = [sa.true()] if ids is None else [s.session_id.in_(part) for part in batches(ids, 2000)]
+    lost: Counter[str] = Counter()
+    with _reading(store) as connection:
+        for query, within in product((messages, tools), parts):
+            named = query.where(within, RECORDED).subquery()
+            found = sa.select(content.c.hash).where(content.c.hash == named.c.hash).exists()
+            lost.update(key for key, _ in set(connection.execute(sa.select(named).where(~found))))
+    return lost
 
 
 def recent_prompts(store: Store, agent: str | None, label: str) -> list[tuple[str | None, int, str]]:
     """The prompts of the newest sessions under a label: each one's hash, its sessions, and one of them."""
     newest = (
         sa.select(s.prompt_hash, s.session_id)
-        .where(s.prompt_version == label, s.agent.is_not_distinct_from(agent), s.replay_of.is_(None))
-        .order_by(s.request_time.desc())
+        .where(s.prompt_version == label, s.agent == agent, RECORDED)
+        .order_by(s.agent.desc(), s.request_time.desc())  # Postgres follows the index only so, if `agent` is null
         .limit(_RECENT)
         .subquery()
     )
     query = sa.select(newest.c.prompt_hash, sa.func.count(), sa.func.min(newest.c.session_id))
     with store.reading() as connection:
         return [(key, n, one) for key, n, one in connection.execute(query.group_by(newest.c.prompt_hash))]
+
+
+@contextmanager
+def _reading(store: Store) -> Iterator[sa.Connection]:
+    with store.reading() as connection:
+        if not store.is_sqlite:  # compiling these queries takes longer than it saves, and sorts should fit
+            connection.exec_driver_sql("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'")
+        yield connection
 
 
 def _among(ids: Sequence[str]) -> Within:
@@ -54,7 +87,7 @@ def _pages(connection: sa.Connection) -> Iterator[Within]:
         after = last
 
 
-def _facts(within: Within, is_sqlite: bool) -> sa.Select[Any]:
+def _facts(within: Within) -> sa.Select[Any]:
     def count(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[int]:
         return sa.func.count(sa.case((condition, 1)))
 
@@ -79,14 +112,6 @@ def _facts(within: Within, is_sqlite: bool) -> sa.Select[Any]:
         .group_by(d.session_id)
         .subquery()
     )
-    listed = (
-        sa.func.json_each(s.content_hashes)
-        if is_sqlite
-        else sa.func.json_array_elements_text(sa.cast(s.content_hashes, sa.JSON))
-    ).table_valued("value")
-
-    def is_lost(key: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
-        return ~sa.exists().where(content.c.hash == key).correlate_except(content)
 
     def number(column: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
         return sa.func.coalesce(column, 0)
@@ -94,8 +119,6 @@ def _facts(within: Within, is_sqlite: bool) -> sa.Select[Any]:
     def gaps(expected: sa.ColumnElement[int], rows: sa.Subquery) -> sa.ColumnElement[int]:
         return sa.func.abs(expected - number(rows.c.found)) + number(rows.c.last - rows.c.found)
 
-    lost = sa.select(sa.func.count()).select_from(listed).where(is_lost(listed.c.value)).scalar_subquery()
-    lost_tools = sa.case((s.tools_hash.is_not(None) & is_lost(s.tools_hash), 1), else_=0)
     return (
         sa.select(
             *s["session_id", "status", "remarks", "agent", "model_name", "prompt_version", "tools_version"],
@@ -106,10 +129,8 @@ def _facts(within: Within, is_sqlite: bool) -> sa.Select[Any]:
             (s.result_count - number(calls.c.answered)).label("results_without_call"),
             gaps(s.call_count, calls).label("call_gaps"),
             gaps(s.decision_count, decisions).label("decision_gaps"),
-            (lost + lost_tools).label("content_lost"),
         )
         .outerjoin(calls, calls.c.session_id == s.session_id)
         .outerjoin(decisions, decisions.c.session_id == s.session_id)
-        # Not `replay_of IS NULL`, for which SQLite would walk that index in place of the key.
-        .where(within(s.session_id), sa.func.coalesce(s.replay_of, "") == "")
+        .where(within(s.session_id), RECORDED)
     )

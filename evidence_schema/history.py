@@ -1,5 +1,6 @@
 """What earlier runs found, and the tiers and reviews that followed from it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -81,6 +82,11 @@ def still_broken(store: Store, target: str, before: datetime) -> list[str]:
 
 
 def scene_sizes(store: Store) -> dict[str, int]:
-    query = sa.select(s.scene_name, sa.func.count()).where(s.scene_name.is_not(None), s.replay_of.is_(None))
+    """All less the replays, since an index answers each of those without reading every session."""
+    query = sa.select(s.scene_name, sa.func.count()).group_by(s.scene_name)
     with store.reading() as connection:
-        return {name: count for name, count in connection.execute(query.group_by(s.scene_name))}  # noqa: C416
+        sizes = Counter({name: count for name, count in connection.execute(query) if name is not None})
+        replays = connection.execute(
+            query.where(s.session_id.in_(sa.select(s.session_id).where(s.replay_of > "").correlate(None)))
+        )
+        return dict(sizes - Counter({name: count for name, count in replays}))  # noqa: C416

@@ -42,7 +42,10 @@ def arguments_of(call: dict[str, Any]) -> str:
 
 
 def prompt_position(messages: Sequence[Message]) -> int | None:
-    return next((i for i, message in enumerate(messages) if message["role"] in PROMPT_ROLES), None)
+    for position, message in enumerate(messages):
+        if message["role"] in PROMPT_ROLES:
+            return position
+    return None
 
 
 def prompt_of(messages: Sequence[Message]) -> str | None:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from evidence_schema.inserting import insert_rows
 from evidence_schema.loading import bodies
 from evidence_schema.records import Session
 from evidence_schema.store import Store, batches
@@ -14,6 +15,13 @@ from evidence_schema.to_rows import Rows, to_rows
 
 # `extended`: the store had the start of this conversation. `conflict`: it has another under that id.
 Saved = Literal["added", "known", "extended", "conflict"]
+
+# Built once, since building a statement takes longer than running it for one session.
+_KEYS: sa.BindParameter[str] = sa.bindparam("keys", expanding=True)
+_HEADS = sa.select(*request_session.c["session_id", "content_hashes", "message_count", "status", "model_name"]).where(
+    request_session.c.session_id.in_(_KEYS)
+)
+_HASHES = sa.select(content.c.hash).where(content.c.hash.in_(_KEYS))
 
 
 def save_sessions(store: Store, sessions: Sequence[Session], *, replace: bool = False) -> list[Saved]:
@@ -28,11 +36,9 @@ def save_sessions(store: Store, sessions: Sequence[Session], *, replace: bool = 
 
 
 def save_rows(connection: sa.Connection, sessions: Sequence[Rows]) -> list[Saved]:
-    c = request_session.c
     held: dict[str, tuple[list[str], str, str | None]] = {}
     for ids in batches([rows.session["session_id"] for rows in sessions]):
-        query = sa.select(c.session_id, c.content_hashes, c.message_count, c.status, c.model_name)
-        for key, hashes, count, status, model in connection.execute(query.where(c.session_id.in_(ids))):
+        for key, hashes, count, status, model in connection.execute(_HEADS, {"keys": ids}):
             held[key] = hashes[:count], status, model
     stored = set(held)
     outcomes: list[Saved] = []
@@ -71,13 +77,12 @@ def _relation(connection: sa.Connection, rows: Rows, old: list[str], status: str
 def _insert(connection: sa.Connection, sessions: list[Rows]) -> None:
     contents = {key: body for rows in sessions for key, body in rows.content.items()}
     for keys in batches(list(contents)):
-        for key in connection.scalars(sa.select(content.c.hash).where(content.c.hash.in_(keys))):
+        for key in connection.scalars(_HASHES, {"keys": keys}).all():
             del contents[key]
     for table, new in (
-        (content, [{"hash": key, "body": body.decode()} for key, body in contents.items()]),
+        (content, [{"hash": key, "body": body.decode()} for key, body in sorted(contents.items())]),
         (request_session, [rows.session for rows in sessions]),
         (decision_snapshot, [row for rows in sessions for row in rows.decisions]),
         (tool_call_log, [row for rows in sessions for row in rows.calls]),
     ):
-        if new:
-            connection.execute(table.insert(), new)
+        insert_rows(connection, table, new)

@@ -10,7 +10,7 @@ OUTPUT_LIMIT = 2000
 _RESULT_LIMIT = 1000
 _PROMPT_LIMIT = 1500
 # A replay mostly repeats its recording, where the longer forms already stand.
-REPLAY_LIMIT = 120
+REPLAY_LIMIT = 80
 
 
 def shortened(text: str, limit: int = OUTPUT_LIMIT) -> str:
@@ -29,19 +29,17 @@ def model_output(message: Message, limit: int) -> str:
 
 def prompt_snapshots(session: Session) -> Iterator[str]:
     """For each decision: the prompt where it is new, the turn's user text, and the last tool result."""
-    cap = REPLAY_LIMIT if session.replay_of else None
     shown = None
     for step in range(len(session.decisions)):
         context = session.context(step)
         parts = []
-        if not cap and (prompt := prompt_of(context)) and prompt != shown:
+        if (prompt := prompt_of(context)) and prompt != shown:
             shown = prompt
             parts.append("[system] " + shortened(prompt, _PROMPT_LIMIT))
         if user := next((message for message in reversed(context) if message["role"] == "user"), None):
             text = text_of(user)
             # Whole where it is new; a long turn would otherwise repeat it at every decision.
-            limit = cap or (len(text) if user is context[-1] else _RESULT_LIMIT)
-            parts.append("[user] " + shortened(text, limit))
+            parts.append("[user] " + shortened(text, len(text) if user is context[-1] else _RESULT_LIMIT))
         if context and context[-1]["role"] in RESULT_ROLES:
-            parts.append("[tool] " + shortened(text_of(context[-1]), cap or _RESULT_LIMIT))
+            parts.append("[tool] " + shortened(text_of(context[-1]), _RESULT_LIMIT))
         yield "\n".join(parts)

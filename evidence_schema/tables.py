@@ -78,7 +78,7 @@ request_session = Table(
     Column("lot", Integer, nullable=False, doc="A fixed random number, for sampling"),
     Index("session_by_time", "request_time", "stratum"),
     Index("session_by_stratum", "stratum", "lot", "request_time"),
-    Index("session_by_label", "prompt_version", "request_time"),
+    Index("session_by_label", "prompt_version", "agent", "request_time"),
     Index("session_by_scene", "scene_name", "request_time"),
     Index("session_by_tier", "tier"),
     Index("session_by_source", "replay_of"),
@@ -120,7 +120,9 @@ decision_snapshot = Table(
     Column("call_order", Integer, doc="That call's order"),
     Column("position", Integer, doc="The output's place among the session's messages"),
     Column("context", JsonText, doc="Ranges of `content_hashes` that it saw. Null: all before `position`"),
-    Column("prompt_snapshot", Text, doc="A short form of the context. The prompt stands where it is new"),
+    Column(
+        "prompt_snapshot", Text, doc="A short form of the context. The prompt stands where it is new. Null in a replay"
+    ),
     Column("model_output", Text, doc="A short form of the output"),
     Column("reasoning", Text),
     Column("reasoning_type", Text, doc="reasoning, thought (text beside a call), action or answer"),

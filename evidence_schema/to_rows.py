@@ -7,9 +7,9 @@ from zlib import crc32
 
 from evidence_schema import short_forms
 from evidence_schema.codec import digest, storable, to_bytes
+from evidence_schema.context_ranges import ContextRanges
 from evidence_schema.messages import (
     RESULT_ROLES,
-    Message,
     arguments_of,
     calls_of,
     prompt_of,
@@ -59,7 +59,8 @@ def to_rows(session: Session) -> Rows:
         "trace_id": session.id,
         "request_time": session.time,
         "end_time": session.ended,
-        "user_input": user and storable(text_of(user)),
+        "user_input": user
+        and (shortened(text_of(user), REPLAY_LIMIT) if session.replay_of else storable(text_of(user))),
         "final_response": reply and storable(text_of(reply)),
         "status": session.status,
         "remarks": _text(session.note),
@@ -102,7 +103,7 @@ def _call_row(session: Session, order: int) -> Row:
     output = session.messages[session.decisions[call.step].position]
     made = calls_of(output)[call.slot]
     result = None if call.result is None else text_of(session.messages[call.result])
-    limit = REPLAY_LIMIT if session.replay_of else OUTPUT_LIMIT
+    limit = _limit(session)
     timed = call.time and call.latency_ms is not None
     return {
         "session_id": session.id,
@@ -125,28 +126,17 @@ def _call_row(session: Session, order: int) -> Row:
         "error_code": _text(call.error_code),
         "error_message": _text(call.error_message),
         "writes": call.writes,
-        "reasoning_summary": shortened(reasoning_of(output) or text_of(output), 300) or None,
+        "reasoning_summary": shortened(reasoning_of(output) or text_of(output), min(limit, 300)) or None,
     }
 
 
 def _decision_rows(session: Session, rows: Rows, hashes: list[str | None]) -> list[Row]:
     first_calls = {call.step: order for order, call in reversed(list(enumerate(session.calls, 1)))}
-    places = {key: place for place, key in reversed(list(enumerate(hashes)))}
-
-    def ranges(context: list[Message]) -> list[list[int]]:
-        spans: list[list[int]] = []
-        for key in map(rows.keep, context):
-            if spans and spans[-1][1] < len(hashes) and hashes[spans[-1][1]] == key:
-                spans[-1][1] += 1
-                continue
-            if key not in places:
-                places[key] = len(hashes)
-                hashes.append(key)
-            spans.append([places[key], places[key] + 1])
-        return spans
-
+    ranges = ContextRanges(hashes, rows.keep)
+    limit = _limit(session)
+    snapshots = [None] * len(session.decisions) if session.replay_of else short_forms.prompt_snapshots(session)
     made = []
-    for step, snapshot in enumerate(short_forms.prompt_snapshots(session)):
+    for step, snapshot in enumerate(snapshots):
         decision = session.decisions[step]
         output = session.messages[decision.position]
         order = first_calls.get(step)
@@ -162,10 +152,10 @@ def _decision_rows(session: Session, rows: Rows, hashes: list[str | None]) -> li
                 "call_id": None if order is None else f"{session.id}:{order}",
                 "call_order": order,
                 "position": decision.position,
-                "context": None if decision.context is None else ranges(decision.context),
+                "context": None if decision.context is None else ranges.of(decision.context),
                 "prompt_snapshot": snapshot,
-                "model_output": short_forms.model_output(output, OUTPUT_LIMIT),
-                "reasoning": shortened(reasoning or thought) or None,
+                "model_output": short_forms.model_output(output, limit),
+                "reasoning": shortened(reasoning or thought, limit) or None,
                 "reasoning_type": "reasoning" if reasoning else kind,
                 "agent": _text(decision.agent),
                 "model_name": _text(decision.model),
@@ -180,6 +170,10 @@ def _decision_rows(session: Session, rows: Rows, hashes: list[str | None]) -> li
             }
         )
     return made
+
+
+def _limit(session: Session) -> int:
+    return REPLAY_LIMIT if session.replay_of else OUTPUT_LIMIT
 
 
 def _text(value: str | None) -> str | None:

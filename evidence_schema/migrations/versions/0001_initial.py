@@ -67,7 +67,7 @@ def upgrade() -> None:
         sa.Column("stratum", sa.Text),
         sa.Column("lot", sa.Integer, nullable=False),
     )
-    op.create_index("session_by_label", "request_session", ["prompt_version", "request_time"])
+    op.create_index("session_by_label", "request_session", ["prompt_version", "agent", "request_time"])
     op.create_index("session_by_scene", "request_session", ["scene_name", "request_time"])
     op.create_index("session_by_source", "request_session", ["replay_of"])
     op.create_index("session_by_stratum", "request_session", ["stratum", "lot", "request_time"])
