@@ -1,6 +1,7 @@
 """Opening the store, which creates and migrates itself, and its transactions."""
 
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -26,7 +27,7 @@ class Store:
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.name = self.url.set(query={}).render_as_string(hide_password=True)
+        self.name = url if self.is_sqlite else self.url.set(query={}).render_as_string(hide_password=True)
         # SQLite's own wait for its write lock is a slow poll, so threads queue here instead.
         self._queue: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
         with self._explained():
@@ -98,14 +99,18 @@ def batches(items: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
 
 
 def _parse(url: str) -> sa.URL:
+    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")) not in ("", ":memory:"):
+        if re.search(r"\?\w+=[^/]*$", path):
+            raise StoreError("`database` takes no options after a SQLite file's name. Remove them, from the `?` on.")
+        return sa.URL.create("sqlite", database=path)  # not parsed, since a folder's name may hold ?, # or %
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
         parsed = None
     if parsed and parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        if "@" in f"{parsed.host}{parsed.database}":  # the rest of the password, which messages would show
+            raise StoreError("The password in `database` or REHEARING_DATABASE_URL has an @. Write it as %40.")
         return parsed.set(drivername="postgresql")
-    if parsed and parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
-        return parsed
     raise StoreError("`database` must be like sqlite:///evidence.db or postgresql://user:password@host/name.")
 
 
@@ -150,6 +155,9 @@ def _cure(cause: str) -> str:
         "locked": "Another program holds it; close that one and try again.",
         "full": "Free some disk space and try again.",
         "space": "Free some disk space and try again.",
+        "I/O error": "Check that its disk works and has room, within any quota, and try again.",
+        "readonly": "Check that you may write to the file and its folder.",
+        "unable to open": "Check that it is a file, and that you may write to it and its folder.",
         "malformed": "Restore it from a backup, or move it away and import again.",
         "not a database": "Restore it from a backup, or set `database` to another file.",
         "password": "Check the user and password in `database` or REHEARING_DATABASE_URL.",

@@ -180,6 +180,6 @@ def load_config(path: str | Path | None = None) -> Config:
 def parse_config(text: str, file: Path) -> Config:
     try:
         data = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not valid TOML: {error}.") from None
     return validated(Config, data | {"path": file}, str(file))
