@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,14 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8 (at byte {error.start}). Save it as UTF-8.") from None
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+    except ValueError:
+        raise UserError(f"{path} is not a file name in this locale. Use a UTF-8 locale, or rename it.") from None
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, parse_float: Callable[[str], float] = float) -> Any:
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
+        return json.loads(text, parse_float=parse_float)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}.") from None
 

@@ -6,18 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import YAMLError
 
 from evidence_schema.records import Tier
 from rehearing.errors import UserError
-from rehearing.files import read_json, read_text
 from rehearing.judge.rules import Canned, Expectations, Scene
+from rehearing.scenes.reading import read_data
 from rehearing.validation import validated
 
 SUFFIXES = (".json", ".yaml", ".yml")
-_LARGEST = 16 * 2**20
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
 
 
@@ -76,7 +72,7 @@ class WrittenScene(_Part):
 
     def rules(self) -> Scene:
         """Of an expected sequence, the tools are a hard expectation and their order a soft one."""
-        sequence = self.expected_tool_sequence
+        sequence = tuple(name.strip() for name in self.expected_tool_sequence)
         canned = []
         for name, tool in self.tools.items():
             cases = tool.cases if tool else ()
@@ -97,9 +93,7 @@ class WrittenScene(_Part):
 
 
 def read_scenes(path: Path) -> list[WrittenScene]:
-    if path.exists() and path.stat().st_size > _LARGEST:
-        raise UserError(f"{path} is over {_LARGEST // 2**20} MiB. Split it.")
-    data = read_json(path) if path.suffix.lower() == ".json" else _read_yaml(path)
+    data = read_data(path)
     data = data["scenes"] if isinstance(data, dict) and data.keys() == {"scenes"} else data
     if not data or not isinstance(data, list | dict):
         raise UserError(f"{path} holds no scene. It must be one scene, or a list of them.")
@@ -117,29 +111,3 @@ def scenes_under(folder: Path, patterns: tuple[str, ...]) -> dict[str, WrittenSc
                 raise UserError(f"{path}: the scene {scene.scene_name!r} is in {homes[scene.scene_name]} already.")
             found[scene.scene_name], homes[scene.scene_name] = scene, path
     return found
-
-
-def _read_yaml(path: Path) -> Any:
-    try:
-        documents = [document for document in _yaml().load_all(read_text(path)) if document is not None]
-    except (YAMLError, RecursionError) as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    return [scene for each in documents for scene in _listed(each)] if documents[1:] else next(iter(documents), None)
-
-
-def _listed(document: Any) -> list[Any]:
-    return document if isinstance(document, list) else [document]
-
-
-def _yaml() -> YAML:
-    """YAML 1.2, in which a user's `yes` and `no` stay text. So do dates, and codes such as 0042."""
-
-    class Plain(SafeConstructor):
-        def construct_code(self, node: Any) -> Any:
-            return node.value if node.value[0] == "0" and node.value != "0" else self.construct_yaml_int(node)
-
-    Plain.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
-    Plain.add_constructor("tag:yaml.org,2002:int", Plain.construct_code)
-    reader = YAML(typ="safe", pure=True)
-    reader.Constructor = Plain
-    return reader
