@@ -18,11 +18,15 @@ def to_time(value: Any) -> datetime:
     try:
         time = _parsed(text)
         time = time if time.tzinfo else time.replace(tzinfo=UTC)
-        if _EARLIEST < time < _LATEST:
+        if is_plausible(time):
             return time
     except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
         pass
     raise UserError(f"the time {text!r} is unclear; write it like 2026-12-28T09:14:00+08:00")
+
+
+def is_plausible(time: datetime) -> bool:
+    return _EARLIEST < time < _LATEST
 
 
 def _parsed(text: str) -> datetime:

@@ -1,5 +1,6 @@
 """Putting a streamed reply together again. Junk in a stream is passed over, and never raises."""
 
+import codecs
 import json
 import re
 from typing import Any
@@ -22,6 +23,7 @@ class EventParser:
         return [event for line in lines if isinstance(event := self._line(line), dict)]
 
     def _line(self, line: bytes) -> Any:
+        line = line.removeprefix(codecs.BOM_UTF8)
         if not line.startswith(b"data:"):
             return None
         # Data may span lines, and some servers leave out the blank line between events.
@@ -138,4 +140,10 @@ def _objects(value: Any) -> list[dict[str, Any]]:
 
 
 def _is_whole(parts: list[str]) -> bool:
-    return "".join(parts).rstrip().endswith("}")
+    if not next((part for part in reversed(parts) if part.strip()), "").rstrip().endswith("}"):
+        return False
+    try:
+        json.loads("".join(parts))
+    except (ValueError, RecursionError):  # that brace closed an inner object, or lay in a string
+        return False
+    return True

@@ -9,7 +9,8 @@ from evidence_schema.records import Session
 from rehearing.errors import UserError
 from rehearing.importers import articles, conversations, langfuse, message_lines, otlp, pairs
 from rehearing.importers.json_values import Broken
-from rehearing.importers.records import Complain, Records, first_of
+from rehearing.importers.records import Complain, Records, first_of, reported
+from rehearing.importers.vetting import vet
 
 
 class Format(Protocol):
@@ -35,20 +36,24 @@ class UnknownFormat(UserError):
 
 def sessions_in(records: Records, now: datetime, complain: Complain) -> Iterator[tuple[str, Session]]:
     for chosen, run in groupby(_recognised(records, complain), key=lambda each: each[0]):
-        yield from chosen.sessions(((place, record) for _, place, record in run), now, complain)
+        for place, session in chosen.sessions(((place, record) for _, place, record in run), now, complain):
+            with reported(place, complain):
+                vet(session, now)
+                yield place, session
 
 
 def _recognised(records: Records, complain: Complain) -> Iterator[tuple[Format, str, Any]]:
     """Complaints wait for the first known record, so that a foreign file gets one message and not one a line."""
     held: list[tuple[str, Any]] | None = []
+    previous = None
     for place, record, chosen in _unwrapped(records):
         if chosen:
             for early in held or ():
-                complain(early[0], _cause(early[1]))
-            held = None
+                yield from _unread(*early, chosen, complain)
+            held, previous = None, chosen
             yield chosen, place, record
         elif held is None:
-            complain(place, _cause(record))
+            yield from _unread(place, record, previous, complain)
         else:
             held.append((place, record))
             if len(held) == _PATIENCE:
@@ -56,6 +61,13 @@ def _recognised(records: Records, complain: Complain) -> Iterator[tuple[Format, 
     if held:
         place, record = held[0]
         raise UnknownFormat(f"line {place.rpartition(':')[2]}: {record.cause}" if isinstance(record, Broken) else None)
+
+
+def _unread(place: str, record: Any, among: Format | None, complain: Complain) -> Iterator[tuple[Format, str, Any]]:
+    """Where a record is only part of a session, its format must hear of the loss."""
+    complain(place, _cause(record))
+    if among is message_lines:
+        yield message_lines, place, message_lines.gap(record)
 
 
 def _unwrapped(records: Records) -> Iterator[tuple[str, Any, Format | None]]:

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 LONGEST_RECORD = 128 * 2**20
 DEEPEST = 200
 _CHUNK = 2**18
+_EXCERPT = 1000
 _GAP = re.compile(r"[\s,\ufeff\x1e\x1a\0]*")  # a BOM may be anywhere once files are joined
 _INDENT = re.compile(r"[ \t]*")
 _LIST_OF_RECORDS = re.compile(r"\[\s*(?=[{\[\]])")
@@ -22,6 +23,7 @@ class Broken:
     """Stands where a value could not be read."""
 
     cause: str
+    excerpt: str = ""  # the start and the end of its first line
 
 
 class Values:
@@ -68,16 +70,23 @@ class Values:
         line = self._line
         value, end = self._parse(0)
         if end is None:
+            excerpt = self._excerpt()
             self._skip()
             lost = f" (lines {line} to {self._line - 1} are skipped)" * (self._line > line + 1)
-            return Broken(value.cause + lost)
+            return Broken(value.cause + lost, excerpt)
         if not self._text.isascii() and _NOT_UTF8.search(self._text, self._at, end):
-            value = Broken("it is not UTF-8; save the file as UTF-8")
+            value = Broken("it is not UTF-8; save the file as UTF-8", self._excerpt(end))
         elif self._text.count("{", self._at, end) + self._text.count("[", self._at, end) > DEEPEST and too_deep(value):
-            value = Broken(_TOO_DEEP)
+            value = Broken(_TOO_DEEP, self._excerpt(end))
         self._move(end)
         self._one_a_line, self._indent = self._line == line, None
         return value
+
+    def _excerpt(self, end: int | None = None) -> str:
+        start, end = self._at, end or self._text.find("\n", self._at)
+        end = len(self._text) if end < 0 else end
+        middle = min(end, start + _EXCERPT)
+        return self._text[start:middle] + self._text[max(middle, end - _EXCERPT) : end]
 
     def _parse(self, offset: int) -> tuple[Any, int | None]:
         """The value that starts so far ahead, and where it ends. Nothing is consumed."""
@@ -99,6 +108,8 @@ class Values:
                 return Broken("it holds a number with thousands of digits; write that as text"), None
             except RecursionError:
                 return Broken(_TOO_DEEP), None
+            except MemoryError:
+                return Broken("it holds more values than fit in memory; split it"), None
 
     def _skip(self) -> None:
         """Pass this line and, where values span lines, those that are indented under it."""

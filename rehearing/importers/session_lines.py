@@ -16,9 +16,9 @@ SETTINGS = (
     "temperature top_p top_k min_p seed stop max_tokens max_completion_tokens frequency_penalty "
     "presence_penalty tool_choice parallel_tool_calls response_format reasoning_effort"
 ).split()
-_LABELS = ("model", "prompt_version", "agent", "agent_version", "scene")
+LABELS = ("model", "prompt_version", "agent", "agent_version", "scene")
 _DETAIL = "rehearing"  # what a recording knows beyond its messages
-_OWN = {"id", "time", "messages", "tools", "tier", "success", _DETAIL, *_LABELS}
+_OWN = {"id", "time", "messages", "tools", "tier", "success", _DETAIL, *LABELS}
 _LONGEST_LABEL = 500
 _TRUTHS = {
     "true": True,
@@ -36,7 +36,7 @@ def from_line(line: dict[str, Any], now: datetime) -> Session:
     """The session's id is empty if the line has none."""
     if "messages" not in line:
         raise UserError("it has no `messages`")
-    tier = (_label(line, "tier") or "").upper() or None
+    tier = (label(line, "tier") or "").upper() or None
     if tier not in (None, *get_args(Tier)):
         raise UserError(f"`tier` is {tier!r}; use P0, P1 or P2")
     success = line.get("success")
@@ -44,14 +44,14 @@ def from_line(line: dict[str, Any], now: datetime) -> Session:
         raise UserError(f"`success` is {to_text(success)[:40]}; use true or false")
     session = to_session(
         line["messages"],
-        id=_label(line, "id") or "",
+        id=label(line, "id") or "",
         time=now if line.get("time") in (None, "") else to_time(line["time"]),
         tools=None if line.get("tools") is None else checked_tools(line["tools"]),
         params={key: line[key] for key in SETTINGS if line.get(key) is not None},
         tier=tier,
         success=_TRUTHS.get(str(success).lower()),
         metadata={key: value for key, value in line.items() if key not in _OWN},
-        **{key: _label(line, key) for key in _LABELS},
+        **{key: label(line, key) for key in LABELS},
     )
     if line.get(_DETAIL):
         try:
@@ -62,7 +62,7 @@ def from_line(line: dict[str, Any], now: datetime) -> Session:
 
 
 def to_line(session: Session) -> dict[str, Any]:
-    labels = {key: getattr(session, key) for key in (*_LABELS, "tier", "success")}
+    labels = {key: getattr(session, key) for key in (*LABELS, "tier", "success")}
     line = {"id": session.id, "time": session.time.isoformat(), **labels, "tools": session.tools}
     line = {key: value for key, value in line.items() if value is not None}
     line |= {key: value for key, value in session.metadata.items() if key not in _OWN} | {"messages": session.messages}
@@ -82,7 +82,7 @@ def _differing(record: Any, plain: Any, names: Any) -> dict[str, Any]:
 
 def _add_detail(session: Session, detail: dict[str, Any]) -> None:
     session.status = from_plain(SessionStatus, detail.get("status", "complete"))  # type: ignore[arg-type]
-    session.note, session.description = (_label(detail, key, None) for key in ("note", "description"))
+    session.note, session.description = (label(detail, key, None) for key in ("note", "description"))
     session.ended = to_time(detail["ended"]) if detail.get("ended") else None
     for index, values in detail.get("decisions", {}).items():
         was = session.decisions[int(index)]
@@ -98,7 +98,7 @@ def _shallow(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
-def _label(line: dict[str, Any], key: str, longest: int | None = _LONGEST_LABEL) -> str | None:
+def label(line: dict[str, Any], key: str, longest: int | None = _LONGEST_LABEL) -> str | None:
     value = line.get(key)
     if value is None:
         return None
