@@ -17,6 +17,7 @@ from rehearing.replay.faults import Fault
 from rehearing.replay.server import same_model
 
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
+_LIMITS = ("max_tokens", "max_completion_tokens")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,7 @@ class Contender:
     tools: list[Tool] | None = None
     baseline_prompt: str | None = None  # the template that recorded prompts were made from
     inferred: Mapping[str, list[Tool]] = field(default_factory=dict)  # by agent
+    server: str = "other"  # its kind
 
     @classmethod
     def of(cls, config: Config, name: str, version: Version) -> "Contender":
@@ -93,7 +95,12 @@ class Contender:
         tools = self.tools_for(decision)
         tools = self.inferred.get(decision.agent or "") if tools is None else tools
         omitted = self.version.omit + (() if tools else _ABOUT_TOOLS)
-        params = {k: v for k, v in (decision.params | self.version.params).items() if k not in omitted}
-        if type(params.get("seed")) is int:
+        recorded = decision.params
+        if self.version.params.keys() & _LIMITS:  # or a recorded limit under its other name would win
+            recorded = {k: v for k, v in recorded.items() if k not in _LIMITS}
+        params = {k: v for k, v in (recorded | self.version.params).items() if k not in omitted}
+        if self.server == "ollama" and "max_completion_tokens" in params:  # which it would ignore
+            params["max_tokens"] = params.pop("max_completion_tokens")
+        if type(params.get("seed")) is int and params["seed"] >= 0:  # -1 asks for a random one
             params["seed"] += draw
         return {"model": self.version.model, **({"tools": tools} if tools else {}), **params}

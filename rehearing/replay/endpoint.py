@@ -19,7 +19,7 @@ from rehearing.errors import UserError
 from rehearing.replay.faults import Fault
 from rehearing.replay.replies import Reply, refusal, to_reply
 from rehearing.replay.throttle import Throttle
-from rehearing.replay.transport import PlainTransport
+from rehearing.replay.transport import LARGEST_REPLY, PlainTransport, TooLarge, bound
 
 PAUSES = (0.5, 1.0, 2.0)  # before each retry
 _TRIES_WHEN_LIMITED = 8
@@ -46,6 +46,7 @@ class Endpoint:
         is_plain = parts.scheme == "http" and not (may_use_proxy and getproxies().keys() & {"http", "all"})
         http = httpx2.Client(
             transport=PlainTransport() if is_plain else None,
+            event_hooks={"response": [] if is_plain else [bound]},
             trust_env=may_use_proxy and not is_plain,
             verify=parts.scheme == "https",  # loading certificates is slow, and plain HTTP has none
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
@@ -75,7 +76,7 @@ class Endpoint:
                     raise InterruptedError from None
                 pause = self._pause(fault, tries)
                 if pause is None:
-                    raise Fault(fault.code, self._masked(str(fault))) from None
+                    raise Fault(fault.code, self._masked(str(fault)), of_reply=fault.of_reply) from None
                 tries += 1
                 self.stopping.wait(pause)
             else:
@@ -107,11 +108,15 @@ class Endpoint:
                     fault.wait = PAUSES[0] * random.uniform(1, 3) if fault.wait is None else fault.wait
                 raise fault from None
             except (openai.APIConnectionError, httpx2.HTTPError) as error:
-                raise self._lost(error.__cause__ or error) from None
+                raise self._lost(error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error) from None
         self._throttle.answered()
         return to_reply(response.content, round((time.monotonic() - started) * 1000))
 
     def _lost(self, cause: BaseException) -> Fault:
+        if isinstance(cause, TooLarge):
+            return Fault(
+                "bad_reply", f"the reply is over {LARGEST_REPLY >> 20} MiB. Check `base_url`, or set `max_tokens`."
+            )
         if isinstance(cause, httpx2.ReadTimeout | httpx2.WriteTimeout):
             message = f"{self.name} did not answer in {self.version.timeout:g} s. If it is only slow, raise `timeout`."
             return Fault("timeout", message, passing=True)
@@ -150,7 +155,12 @@ class _Client(openai.OpenAI):
 
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
-        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "rehearing"}
+        return {
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+            "User-Agent": "rehearing",
+            "Accept-Encoding": "identity",  # the limit on a reply counts the bytes that arrive
+        }
 
 
 def _is_loopback(host: str) -> bool:

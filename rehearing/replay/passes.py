@@ -34,7 +34,7 @@ def one_pass(replayer: Replayer, scene: Scene | None, policy: Policy, *, as_refe
             first.findings.append(finding(fault.code, str(fault), turn=at.turn, step=at.number))
             first.faulted = True
             # Any other fault would only come again, with the longer histories that follow.
-            goes_on = fault.code == "reply_cut" and not replayer.runs_freely
+            goes_on = fault.of_reply and not replayer.runs_freely
             points = [point for point in points if point > replayer.asking and goes_on]
     compared = {point for branch in branches for point in branch.compared}
     own = [reference.steps[point] for point in replayer.own]

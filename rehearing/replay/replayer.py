@@ -76,7 +76,7 @@ class Replayer:
 
     def ask(self, request: dict[str, Any]) -> Reply:
         reply = self._ask(request)
-        self._gauge.check(request["messages"], reply.input_tokens)
+        self._gauge.check(request, reply.input_tokens)
         return reply
 
     def follow(self, branch: Branch, draw: int, *, until: Sequence[Suspect] = (), prompted: bool = False) -> Branch:
@@ -89,6 +89,8 @@ class Replayer:
         )
         while True:
             request = {**settings, "messages": branch.history}
+            if "tool_choice" in settings and not self._is_forced_alike(branch, settings["tool_choice"]):
+                del request["tool_choice"]
             self.asking = branch.front
             reply = self.ask(request)
             step = branch.take(reply.message)
@@ -100,6 +102,24 @@ class Replayer:
             branch.history = [*branch.history, message, *given]
             if branch.rejoin is not None or (until and all(map(branch.is_plain, until))):
                 return branch
+
+    def _is_forced_alike(self, branch: Branch, choice: Any) -> bool:
+        """A recorded `tool_choice` binds only the decisions that had it and obeyed it.
+
+        A session line gives one set of settings for all its decisions, its closing words included.
+        """
+        if choice == "auto" or "tool_choice" in self.contender.version.params:
+            return True
+        reference = self.reference
+        index = min(branch.base + len(branch.steps), len(reference.recorded) - 1)
+        if reference.recording.decisions[index].params.get("tool_choice") != choice:
+            return False
+        called = [call.name for call in reference.recorded[index].calls]
+        if choice == "none":
+            return not called
+        named = choice.get("function") if isinstance(choice, dict) else None
+        is_due = bool(called and reference.steps[branch.front].calls)
+        return is_due and (not isinstance(named, dict) or named.get("name") in called)
 
 
 _NO_RESULT: Message = {"role": "tool", "content": ""}

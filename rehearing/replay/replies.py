@@ -15,6 +15,18 @@ from rehearing.judge.findings import clipped
 from rehearing.replay.faults import Fault
 
 _CONTEXT = re.compile(r"context[ _](?:length|size|window)|maximum context|prompt is too long|max_model_len", re.I)
+# Ollama and llama.cpp answer 500 to both of these, though no second try is called for.
+_UNPARSED_OUTPUT = re.compile(
+    r"error parsing tool call|tool call parsing failed|XML syntax error|failed to parse input at pos"
+    r"|output that does not match the expected",
+    re.I,
+)
+_UNFIT_HISTORY = re.compile(
+    r"failed to parse (?:tool call arguments|messages|tools)|jinja|roles must alternate|chat template"
+    r"|input is not supported",
+    re.I,
+)
+_NO_TOOLS = re.compile(r"does not support tools|--enable-auto-tool-choice|--tool-call-parser|--jinja")
 _MORE_CONTEXT = (
     "Give the server a larger context (Ollama: OLLAMA_CONTEXT_LENGTH; vLLM: --max-model-len; llama.cpp: -c)."
 )
@@ -46,7 +58,8 @@ def to_reply(body: bytes, latency_ms: int) -> Reply:
         raise Fault("bad_reply", f"the reply's message {problem}: {_excerpt(body)}.")
     reason = choice.get("finish_reason")
     if reason == "length":
-        raise Fault("reply_cut", "the reply was cut off by the token limit. Raise `max_tokens`, or the context.")
+        told = "the reply was cut off by the token limit. Raise `max_tokens`, or the context."
+        raise Fault("reply_cut", told, of_reply=True)
     if reason in ("error", "abort", "content_filter"):
         raise Fault("server_error", f"the server broke off its reply ({reason}).", passing=reason != "content_filter")
     usage = data.get("usage")
@@ -62,9 +75,12 @@ def to_reply(body: bytes, latency_ms: int) -> Reply:
 def refusal(status: int, body: bytes, headers: Mapping[str, str], request: Mapping[str, Any]) -> Fault:
     said = f"status {status}: {_excerpt(body)}."
     text = body[:4000].decode(errors="replace")
+    if status >= 500 and _UNPARSED_OUTPUT.search(text):
+        cure = "Check its tool parser and chat template, and that `max_tokens` leaves room for a whole call."
+        return Fault("server_error", f"the server cannot parse what the model wrote; {said} {cure}", of_reply=True)
     if _CONTEXT.search(text) and status != 429:
         return Fault("context_too_small", f"the history does not fit the context; {said} {_MORE_CONTEXT}")
-    if status in (408, 429) or status >= 500:
+    if status in (408, 429) or (status >= 500 and not _UNFIT_HISTORY.search(text)):
         wait = _retry_after(headers)
         return Fault("server_error", f"the endpoint answers with {said}", passing=status != 501, wait=wait)
     settings = (key for key in request if key not in ("model", "messages", "tools"))
@@ -72,6 +88,8 @@ def refusal(status: int, body: bytes, headers: Mapping[str, str], request: Mappi
         cure = "Set `api_key_env` to the name of a variable that holds a valid key."
     elif status == 404 or status < 400:
         cure = "Check `base_url` and `model`; `rehearing doctor` tests both."
+    elif _NO_TOOLS.search(text):
+        cure = "Use a model whose template has tools, and start the server with tool calls turned on."
     elif setting := next((key for key in settings if re.search(rf"\b{re.escape(key)}\b", text)), None):
         cure = f'Leave out `{setting}`: remove it from the version\'s `params`, or set omit = ["{setting}"].'
     elif re.search(r"call[ _]?id", text, re.IGNORECASE):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from evidence_schema.codec import hash_of
 from rehearing.replay.endpoint import Endpoint
 
 # Ollama has one slot by default, and sessions that take turns on it lose its prefix cache.
@@ -14,7 +15,7 @@ class Server:
     kind: str = "other"
     concurrency: int = _CONCURRENCY["other"]
     models: tuple[str, ...] = ()
-    digest: str | None = None  # the identity of the weights, which only Ollama gives
+    digest: str | None = None  # the identity of the weights, Ollama's own, else a hash of what the server tells of them
     context: int | None = None
 
 
@@ -28,10 +29,15 @@ def probe(endpoint: Endpoint) -> Server:
     entry = next((e for e in listed if same_model(str(e.get("id")), model)), listed[0] if listed else {})
     kind, digest, context, slots = "other", None, None, None
     if entry.get("owned_by") == "llamacpp":
-        kind, slots = "llama.cpp", _count(endpoint.get("/props", root=True), "total_slots")
-        context = _count(entry.get("meta"), "n_ctx")
+        props, meta = endpoint.get("/props", root=True), entry.get("meta")
+        kind, slots = "llama.cpp", _count(props, "total_slots")
+        context = _count(meta, "n_ctx") or _count(props.get("default_generation_settings"), "n_ctx")
+        # It answers under any name. A router's entries have a `status`, and no size until they are loaded.
+        if "status" not in entry and (size := _count(meta, "size")):
+            digest = hash_of([entry.get("id"), size, _count(meta, "n_params")])
     elif "max_model_len" in entry:
         kind, context = "vllm", _count(entry, "max_model_len")
+        digest = hash_of(entry["root"]) if entry.get("root") else None  # the weights behind a served name
     elif tags := _entries(endpoint.get("/api/tags", root=True), "models"):
         kind, digest = "ollama", _named(tags, model).get("digest")
     concurrency = endpoint.version.concurrency or slots or _CONCURRENCY[kind]

@@ -1,12 +1,16 @@
 """Noticing that a server dropped part of the history without saying so, as Ollama does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from evidence_schema.messages import Message, arguments_of, calls_of, text_of
+from rehearing.judge.speech import spoken
 from rehearing.replay.replies import truncation
 
 _SMALLEST_CONTEXT = 2048
 _PER_MESSAGE = 4
+_LEAST_SHARE = 0.7  # of the estimate: what the thriftiest tokeniser counts
+_SLACK = 20  # tokens with which a template opens the reply, and which it leaves out of the history
 
 
 def estimated_tokens(text: str) -> int:
@@ -20,8 +24,18 @@ def history_tokens(messages: Sequence[Message]) -> int:
 
 
 def _message_tokens(message: Message) -> int:
-    calls = calls_of(message) if message["role"] == "assistant" else ()
-    return _PER_MESSAGE + estimated_tokens(text_of(message)) + sum(estimated_tokens(arguments_of(c)) for c in calls)
+    if message["role"] != "assistant":
+        return _PER_MESSAGE + estimated_tokens(text_of(message))
+    texts = (spoken(text_of(message)), *map(arguments_of, calls_of(message)))
+    return _PER_MESSAGE + sum(map(estimated_tokens, texts))
+
+
+def _reasoning_tokens(message: Message) -> int:
+    """On the high side. Templates drop them once the user has spoken again."""
+    if message["role"] != "assistant":
+        return 0
+    text, apart = text_of(message), message.get("reasoning_content") or message.get("reasoning") or ""
+    return 2 * (estimated_tokens(str(apart)) + estimated_tokens(text) - estimated_tokens(spoken(text)))
 
 
 class Gauge:
@@ -29,25 +43,30 @@ class Gauge:
 
     def __init__(self, context: Callable[[], int | None]) -> None:
         self._context = context
-        self._sizes: dict[int, tuple[int, Message]] = {}
-        self._first: tuple[int, int] | None = None  # estimated and counted, for the shortest request
-        self._last = (0, 0)
+        self._sizes: dict[int, tuple[int, int, Message]] = {}
+        self._counts: dict[tuple[int, int, int], int] = {}  # by a request's tools, messages and estimate
 
-    def check(self, messages: Sequence[Message], counted: int | None) -> None:
+    def check(self, request: Mapping[str, Any], counted: int | None) -> None:
         if counted is None:
             return
-        for message in messages:
+        tools = len(request.get("tools") or ())
+        sent = reasoning = dropped = 0
+        # Earlier requests that this one extends. Their counts include the tools and the chat template.
+        starts = [(0, 0, 0)]
+        for length, message in enumerate(request["messages"], 1):
             if id(message) not in self._sizes:
-                self._sizes[id(message)] = _message_tokens(message), message
-        sent = sum(self._sizes[id(message)][0] for message in messages)
-        if self._first is None or sent < self._first[0]:
-            self._first = sent, counted
-        # The first count includes the tools and the chat template, which the estimate leaves out.
-        expected = max(sent, self._first[1] + sent - self._first[0])
-        shrank = sent > self._last[0] + 50 and counted < self._last[1] - 50
-        if expected > _SMALLEST_CONTEXT * 0.7 and (shrank or counted < 0.9 * expected):
+                self._sizes[id(message)] = _message_tokens(message), _reasoning_tokens(message), message
+            size, thought, _ = self._sizes[id(message)]
+            sent, reasoning = sent + size, reasoning + thought
+            dropped = reasoning if message["role"] == "user" else dropped
+            if earlier := self._counts.get((tools, length, sent)):
+                starts.append((earlier, sent, reasoning))
+        parts = [(earlier - min(thought, dropped), sent - size) for earlier, size, thought in starts]
+        expected = max(known + added for known, added in parts)
+        is_short = counted < max(known + _LEAST_SHARE * added for known, added in parts) - _SLACK
+        if expected > _SMALLEST_CONTEXT * 0.7 and (is_short or counted < 0.9 * expected):
             context = self._context()
             # With no context to go by, only a count that is real and far too low will do.
-            if expected > 0.7 * context if context else 1024 < counted < 0.6 * sent:
+            if expected > (0.7 if is_short else 1) * context if context else 1024 < counted < 0.6 * sent:
                 raise truncation(expected, counted, context)
-        self._last = sent, counted
+        self._counts[tools, len(request["messages"]), sent] = counted

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
 
 from evidence_schema.reviews import Review, reviews_of
 from evidence_schema.runs import find_runs
@@ -49,7 +49,7 @@ class Job:
 
     def contender(self, plan: Plan, party: Party) -> Contender:
         version = party.version(self.config).model_copy(update={"agent": plan.agent})
-        return replace(Contender.of(self.config, party.name, version), inferred=plan.inferred)
+        return replace(Contender.of(self.config, party.name, version), inferred=plan.inferred, server=party.server)
 
     def line(self, plan: Plan, party: Party) -> Line:
         with self._lock:
@@ -57,7 +57,8 @@ class Job:
             if key not in self._lines:
                 contender = self.contender(plan, party)
                 endpoint = self._connect(contender.version, party.concurrency)
-                context = cache(lambda: loaded_context(endpoint) if party.server == "ollama" else party.context)
+                # Ollama is asked each time: it knows none while the model is not loaded, and may load it with another.
+                context = partial(loaded_context, endpoint) if party.server == "ollama" else lambda: party.context
                 self._lines[key] = Line(contender, endpoint, ThreadPoolExecutor(party.concurrency), context)
             return self._lines[key]
 

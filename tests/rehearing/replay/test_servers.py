@@ -1,12 +1,20 @@
 """What model servers send and refuse."""
 
 import re
+import socket
 import threading
 import time
+from contextlib import closing, nullcontext, suppress
 
 import pytest
 
 from benchmarks.loopback import Raw, completion
+from rehearing.config import Version
+from rehearing.replay import endpoint
+from rehearing.replay.faults import Fault
+from rehearing.replay.server import probe
+from rehearing.replay.transport import LARGEST_REPLY
+from rehearing.replay.truncation import Gauge
 from tests.chat import call, calls, cancellation, does, line, result, says, tool, user
 
 
@@ -75,6 +83,10 @@ CUT["choices"][0]["finish_reason"] = "length"
         (Raw(CUT), "reply_cut", "max_tokens", 1),
         (Raw(None), "endpoint_down", "cannot be reached", 4),
         (Raw({"error": "busy"}, 503), "server_error", "503", 4),
+        (Raw({"error": "error parsing tool call: raw='context size'"}, 500), "server_error", "tool parser", 1),
+        (Raw({"error": "Failed to parse tool call arguments as JSON"}, 500), "request_refused", "history", 1),
+        (Raw({"error": "gemma does not support tools"}, 400), "request_refused", "template has tools", 1),
+        (Raw(b" " * (LARGEST_REPLY + 1)), "bad_reply", "16 MiB", 1),
         (Raw({"error": "seed is not supported"}, 400), "request_refused", 'omit = ["seed"]', 1),
         (Raw({"error": "invalid tool call arguments"}, 400), "request_refused", "history", 1),
         (Raw({"error": "wrong key hunter2"}, 401), "request_refused", "wrong key ***", 1),
@@ -100,6 +112,105 @@ def test_a_stall_is_a_time_out(project):
     project.add(cancellation(1))
     project.models["new"] = lambda request: threading.Event().wait(1)
     assert project.run().results[0].findings[0].code == "timeout"
+
+
+@pytest.mark.parametrize("own_transport", [True, False])
+def test_a_reply_that_trickles_for_ever_is_a_time_out(monkeypatch, own_transport):
+    def trickle():
+        with suppress(OSError), listener.accept()[0] as peer:
+            peer.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+            while not time.sleep(0.01):
+                peer.sendall(b"1\r\n \r\n")
+
+    monkeypatch.setattr(endpoint, "_STRIKES", 0)  # one try
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        if not own_transport:  # as behind a proxy, which here is the server itself
+            monkeypatch.setattr(endpoint, "_is_loopback", lambda host: False)
+            monkeypatch.setenv("http_proxy", url)
+        threading.Thread(target=trickle, daemon=True).start()
+        server = endpoint.Endpoint(Version(model="m", base_url=url, timeout=0.2))
+        with closing(server), pytest.raises(Fault, match="did not answer"):
+            server.ask({})
+
+
+def test_a_call_that_the_server_cannot_parse_hides_no_later_decision(project):
+    project.add(cancellation(1))
+    replies = {2: Raw({"error": "Failed to parse input at pos 12"}, 500), 4: call("cancel", order="Z9")}
+    project.models["new"] = lambda request: replies.get(len(request["messages"]))
+    assert {"server_error", "wrong_arguments"} <= {found.code for found in project.run().results[0].findings}
+
+
+@pytest.mark.parametrize(
+    ("choice", "forced"), [({"type": "function", "function": {"name": "find"}}, [2]), ("required", [2, 4])]
+)
+def test_a_forced_call_binds_only_the_decisions_that_made_it(project, choice, forced):
+    project.add(cancellation(1, tool_choice=choice))
+    assert project.run().summary.outcome == "ok"
+    assert [len(request["messages"]) for request in project.server.requests if "tool_choice" in request] == forced
+
+
+@pytest.mark.parametrize(("params", "limit"), [("", 50), ("params = { max_tokens = 900 }", 900)])
+def test_ollama_gets_its_own_name_for_the_limit_and_a_random_seed_stays_random(project, params, limit):
+    project.server.pages["/api/tags"] = {"models": [{"name": "new", "digest": "aa11"}]}
+    project.configure(new=params)
+    project.add(line("s", user("Hi"), says("3 left"), max_completion_tokens=50, seed=-1))
+    project.models["new"] = lambda request: says("4 left")
+    project.run()
+    asked = [request for request in project.server.requests if request["model"] == "new"]
+    assert len(asked) > 1
+    assert {(r["max_tokens"], r.get("max_completion_tokens"), r["seed"]) for r in asked} == {(limit, None, -1)}
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [lambda n: {"owned_by": "llamacpp", "meta": {"size": n}}, lambda n: {"max_model_len": 4096, "root": f"/w/{n}"}],
+)
+def test_other_weights_under_one_name_are_another_model(model_server, entry):
+    model_server.pages["/props"] = {"default_generation_settings": {"n_ctx": 4096}}
+    found = []
+    with closing(endpoint.Endpoint(Version(model="m", base_url=model_server.url))) as server:
+        for n in (1, 1, 2):
+            model_server.pages["/v1/models"] = {"data": [{"id": "m", **entry(n)}]}
+            found.append(probe(server))
+    assert found[0] == found[1] != found[2]
+    assert found[0].context == 4096
+
+
+def words(count):
+    return user("abc " * count)
+
+
+THOUGHT = [words(2500), call("find") | {"reasoning": "abc " * 900}, result("ok"), says("Yes."), words(100)]
+
+
+@pytest.mark.parametrize(
+    ("messages", "counts", "is_cut"),
+    [
+        ([words(3900)], {1: 3300}, False),
+        (THOUGHT, {1: 2900, 3: 3850, 5: 3050}, False),
+        ([words(2500), says("Yes."), words(700)], {1: 3000, 3: 3600}, False),
+        ([words(2500), says("Yes."), words(300)], {1: 3790, 3: 1700}, True),
+        ([words(2500), says("Yes."), words(300)], {1: 3900, 3: 3950}, True),
+        ([words(9000)], {1: 3900}, True),
+    ],
+)
+def test_only_a_history_that_lost_messages_is_called_truncated(messages, counts, is_cut):
+    gauge = Gauge(lambda: 4096)
+    with pytest.raises(Fault, match="4,096") if is_cut else nullcontext():
+        for length, counted in counts.items():
+            gauge.check({"messages": messages[:length]}, counted)
+
+
+def test_an_id_that_comes_again_keeps_each_result_and_broken_arguments_are_sent_as_recorded(project):
+    first, again = (with_ids(calls(("stock", raw)), "stock:0") for raw in ("{'sku': 'K7'}", '{"sku":"K8"}'))
+    turns = [user("K7?"), first, result("3", "stock:0"), says("3"), user("K8?"), again, result("0", "stock:0")]
+    recorded = line("s", *turns, says("0"))
+    project.add(recorded)
+    assert project.run().results[0].verdict == "pass"
+    assert project.server.requests[-1]["messages"] == recorded["messages"][:-1]
 
 
 def test_retry_after_is_honoured(project):
