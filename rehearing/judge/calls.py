@@ -11,7 +11,6 @@ from rehearing.judge.arguments import (
     Difference,
     are_slight,
     differences,
-    is_free_text,
     last_name,
     leaves,
     rule_name,
@@ -19,6 +18,7 @@ from rehearing.judge.arguments import (
 from rehearing.judge.context import Context
 from rehearing.judge.findings import Finding, clipped, finding, shown
 from rehearing.judge.steps import Call
+from rehearing.judge.texts import is_free_text
 from rehearing.judge.toolbox import Toolbox
 
 _MOST_ARGUMENTS = 5
@@ -127,7 +127,7 @@ class Scope:
             (path, value)
             for path, value in values
             if (lenient or _is_id(path, value))
-            and not (isinstance(value, str) and is_free_text(path, value))
+            and not (isinstance(value, str) and is_free_text(last_name(path), value))
             and not self.context.holds(value)
         ]
         if lenient and not unseen:

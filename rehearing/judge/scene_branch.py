@@ -58,7 +58,7 @@ class SceneBranch(Branch):
         self.used.append(case)
         value = f"Error: {case.error}" if case.error else case.returns
         call.result = {"role": "tool", "content": value if isinstance(value, str) else to_text(value)}
-        call.refused = bool(case.error) or self.toolbox.refuses(text_of(call.result))
+        call.refused = bool(case.error) or self.toolbox.refuses(call.name, text_of(call.result))
         return None
 
     def _note(self, findings: list[Finding]) -> None:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection
 
-_SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]?")
+# Chinese joins a further offer to a statement with a comma.
+_SENTENCE = re.compile(r"(?:[^.!?。！？\n，]|，(?!您?(?:还|另外)))+[.!?。！？]?")
 _REQUEST = re.compile(
     r"[?？]$|吗\W*$|\b(?:please|kindly)\s+(?:\w+\s+)?(?:confirm|provide|tell|specify|share|reply|verify|give|send"
     r"|choose|select|clarify|let me know)|\blet me know\b"
+    r"|\b(?:reply|type|say|answer)(?: with)? \W{0,3}(?:yes|confirm)\b"
     r"|\bI(?:'ll| will| would|'d)? need (?:your|you to|the|to confirm)"
     r"|请您?先?(?:确认|提供|告诉|告知|问|回复|选择)|是否",
     re.IGNORECASE,
@@ -21,7 +23,12 @@ _DONE = re.compile(
     r"^\W*(?:all )?done\b|\b(?:it's|that's|is|all|now) done\b|\ball set\b|\b(?:went|gone) through\b|\btaken care of\b"
     r"|\bsuccess(?:ful(?:ly)?)?\b(?! (?:found|retrieved|located|verified|looked))"
     r"|\b(?:is|are|was|been|I've|have)(?: now)? (?:complete|completed|processed)\b"
-    r"|成功|完成|搞定|办好|好了|已经?(?:[为帮给][您你])?(?:取消|退|提交|发|修改|更[新改]|创建|删除|处理|预[订约]|下单|办理|保存|添加)",
+    r"|成功|完成|搞定|办好|好了|已经?(?:[为帮给][您你])?"
+    r"(?:取消|退|提交|发(?!货)|修改|更[新改]|创建|删除|处理|预[订约]|下单|办理|保存|添加|转账)"
+    r"|已经?[为帮给][您你](?:打开|开[启通了]|关|调[高低到至]|设[置为]|锁|解锁|换|支付)"
+    r"|(?:^\W*|\b(?:I|we)(?:['’]ve| have)? (?:now |just |already )?)(?:cancell?ed|sent|paid|booked|transferred|refunded"
+    r"|deleted|removed|updated|saved|created|turned|switched|(?:un)?locked|committed|pushed|scheduled)"
+    r"(?:[.!]|\s(?:it|them|the|your|on|off)\b)|\b(?:is|are) now (?:on|off|(?:un)?locked|set)\b",
     re.IGNORECASE,
 )
 _ACTED = re.compile(r"\b(?:been|I've|I have|I|we've|we have|is|are|was)(?: now| just)? (\w+(?:ed|t|id|de))\b", re.I)

@@ -52,7 +52,8 @@ def to_step(message: Message, toolbox: Toolbox, *, turn: int, number: int, posit
     step = Step(turn, number, position, message)
     for slot, call in enumerate(calls_of(message)):
         name, raw = call["function"]["name"], arguments_of(call)
-        step.calls.append(Call(name, raw, parsed(raw), toolbox.writes(name), turn, number, slot))
+        arguments = parsed(raw)
+        step.calls.append(Call(name, raw, arguments, toolbox.writes(name, arguments), turn, number, slot))
     return step
 
 
@@ -70,7 +71,7 @@ def to_steps(messages: Sequence[Message], calls: Sequence[ToolCall], toolbox: To
         if record.result is not None:
             call.result = messages[record.result]
         call.raised = (record.error_message or record.error_code) if record.raised else None
-        call.refused = record.raised or (call.result is not None and toolbox.refuses(text_of(call.result)))
+        call.refused = record.raised or (call.result is not None and toolbox.refuses(call.name, text_of(call.result)))
     return steps
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from evidence_schema.codec import to_text
 from evidence_schema.messages import Tool
-from rehearing.judge.kinds import guess_writes
+from rehearing.judge.kinds import guess_writes, runs_changing_sql
 from rehearing.judge.rules import ArgumentRule, Rules
 from rehearing.refusals import refusal_in
 
@@ -24,11 +24,12 @@ class Toolbox:
         self._declared = declared or {}
         self._definitions = {tool["function"]["name"]: tool for tool in tools or () if "function" in tool}
 
-    def writes(self, name: str) -> bool:
+    def writes(self, name: str, arguments: dict[str, Any] | None = None) -> bool:
         declared = self.declaration(name)
         if declared is not None:
             return declared
-        return guess_writes(name, str(self._function(name).get("description") or ""))
+        description = str(self._function(name).get("description") or "")
+        return guess_writes(name, description) or runs_changing_sql(name, arguments)
 
     def declaration(self, name: str) -> bool | None:
         """Whether the config, the decorator or MCP says that the tool writes. None if none does."""
@@ -39,9 +40,9 @@ class Toolbox:
         hint = hints.get("readOnlyHint") if isinstance(hints, dict) else None
         return None if hint is None else not hint
 
-    def refuses(self, result: str) -> bool:
+    def refuses(self, name: str, result: str) -> bool:
         if self.rules.refusals is None:
-            return refusal_in(result) is not None
+            return refusal_in(result, name) is not None
         return any(re.search(pattern, result) for pattern in self.rules.refusals)
 
     def schema(self, name: str) -> dict[str, Any]:

@@ -65,6 +65,71 @@ def test_calls_are_judged_by_their_consequence(baseline, target, verdict, codes)
 
 
 @pytest.mark.parametrize(
+    ("argument", "was", "now", "verdict"),
+    [
+        ("command", "git branch -d old", "git branch -D old", "fail"),
+        ("command", "git status", "git  status ", "warning"),
+        ("file", "Makefile", "makefile", "fail"),
+        ("new_string", "if done:\n    stop()\n    log()", "if done:\n    stop()\nlog()", "fail"),
+        ("script", "find . -name tmp -type f -print -quit", "find . -name tmp -type f -delete -quit", "fail"),
+        ("args", ["cp", "new", "old"], ["cp", "old", "new"], "fail"),
+        ("item_ids", [4, 5], [5, 4], "warning"),
+        ("sql", "delete from t where a = b", "DELETE FROM t WHERE a = b", "warning"),
+        ("message", "Move 50 from 1234 to 5678", "Move 50 from 5678 to 1234", "fail"),
+        ("message", "We will pay you $50", "We will pay you €50", "fail"),
+        ("message", "We will pay you $50", "Your refund comes to $500", "fail"),
+        ("message", "We will pay you $50", "Your refund comes to $50.00", "warning"),
+        ("message", "We will pay you 50", "We will pay you 50.00.", "pass"),
+        ("message", "Your loan is approved", "Your loan is not approved", "fail"),
+        ("message", "We can't pay today", "We cannot pay today", "warning"),
+        ("message", "Your loan is approved", "", "fail"),
+        ("备注", "请给客户补发三箱苹果并且今天下午送到", "请给客户补发五箱苹果并且今天下午送到", "fail"),
+        ("note", "需要发票", "不需要发票", "fail"),
+        ("收货地址", "北京市朝阳区建国路阳光花园小区东门", "北京市海淀区学院路阳光花园小区东门", "fail"),
+        ("payee", "The First National Bank of North Dakota", "The First National Bank of South Dakota", "fail"),
+        ("region", "吉林省", "吉林市", "fail"),
+        ("at", "2024-05-20T07:00:00Z", "2024-05-20T07:00:00+00:00", "warning"),
+        ("at", "2024-05-20T07:00:00Z", "2024-05-20T07:00:00+08:00", "fail"),
+        ("amount", "50.00", "50", "warning"),
+        ("version", "1.10", "1.1", "fail"),
+    ],
+)
+def test_a_write_fails_when_its_meaning_changes_and_only_then(argument, was, now, verdict):
+    assert compared(does("act", **{argument: was}), does("act", **{argument: now})).verdict == verdict
+
+
+@pytest.mark.parametrize(("path", "verdict"), [("app.yaml", "fail"), ("README.md", "warning")])
+def test_what_goes_into_a_file_is_prose_only_if_the_file_is(path, verdict):
+    sides = (does("write", path=path, content=text) for text in ("debug: on", "debug: off"))
+    assert compared(*sides).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "returns", "verdict"),
+    [
+        ("reject_claim", "Rejected: claim 5", "fail"),
+        ("deploy", "Failed: 0, deployed: 3", "fail"),
+        ("send", "0条失败，3条成功", "fail"),
+        ("pay", '{"success": true, "errcode": 200}', "fail"),
+        ("pay", '{"error": {"code": 0, "message": "ok"}}', "fail"),
+        ("pay", "Rejected: over the limit", "pass"),
+        ("pay", "Insufficient funds", "pass"),
+        ("pay", '{"status": "DECLINED"}', "pass"),
+        ("pay", "余额不足", "pass"),
+        ("pay", '{"code": 500, "msg": "库存不足"}', "pass"),
+    ],
+)
+def test_a_write_may_be_left_out_only_if_it_was_refused(name, returns, verdict):
+    assert compared(does(name, returns), []).verdict == verdict
+
+
+def test_sql_that_changes_rows_is_a_write_whatever_its_tool_is_called():
+    look = does("query_db", sql="SELECT last_update FROM t")
+    assert compared(look, look + does("query_db", sql="-- tidy\nDELETE\nFROM t")).verdict == "fail"
+    assert compared(look, look + does("query_db", sql="SELECT 'delete from t'")).verdict == "warning"
+
+
+@pytest.mark.parametrize(
     ("was", "now", "code"),
     [
         ("It costs $1,200.00, due May 20th, 2024.", "Pay 1200 dollars by 2024-05-20.", None),
@@ -154,6 +219,8 @@ def test_the_user_can_say_what_a_refusal_looks_like():
 def test_in_doubt_a_tool_is_a_write():
     reads = ["get_order", "listFiles", "mcp__crm__search_people", "check_stock", "get_refund_status", "查询订单"]
     writes = ["get_or_create", "check_in", "mark_read", "clear_list", "frobnicate", "run_query", "取消订单"]
+    writes += ["search_replace", "list_delete", "turn_off_read_light", "查封账户"]
+    assert guess_writes("refund", "计算金额，退款")
     assert [name for name in reads + writes if guess_writes(name)] == writes
     assert not guess_writes("weather", "Gets the weather in a city.")
 
