@@ -59,7 +59,9 @@ def _spans(records: Iterable[tuple[str, Any]], complain: Callable[[str, str], No
 
 
 def _span(place: str, span: dict[str, Any], shared: dict[str, Any]) -> Span:
-    attributes = shared | _from_events(objects_in(span.get("events"))) | _attributes(span.get("attributes"))
+    told = _from_events(objects_in(span.get("events")))
+    attributes = shared | told | _attributes(span.get("attributes"))
+    lost_messages = whole_number(_member(span, "droppedEventsCount")) if "gen_ai.input.messages" in told else 0
     status = object_in(span.get("status"))
     error = None
     if status.get("code") in (2, "2", "STATUS_CODE_ERROR") or attributes.get("error.type"):
@@ -75,6 +77,7 @@ def _span(place: str, span: dict[str, Any], shared: dict[str, Any]) -> Span:
         attributes=attributes,
         error=str(error) if error else None,
         dropped=whole_number(_member(span, "droppedAttributesCount")) or 0,
+        dropped_events=lost_messages or 0,
     )
 
 

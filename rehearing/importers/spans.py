@@ -31,6 +31,7 @@ class Span:
     label: str = ""  # the kind that the export itself gives it
     error: str | None = None
     dropped: int = 0
+    dropped_events: int = 0  # where its messages are events
 
     @property
     def time(self) -> datetime | None:

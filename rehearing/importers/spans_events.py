@@ -72,6 +72,8 @@ def to_exchange(span: Span, histories: Histories) -> Exchange:
 
 
 def _dropped(span: Span) -> str | None:
+    if span.dropped_events:
+        return f"dropped {span.dropped_events} events; raise OTEL_SPAN_EVENT_COUNT_LIMIT"
     return f"dropped {span.dropped} attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" if span.dropped else None
 
 

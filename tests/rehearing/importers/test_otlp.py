@@ -141,6 +141,7 @@ def test_tempo_batches_with_indexed_keys_are_read():
     ("damaged", "why"),
     [
         (span("a", inference([0]), droppedAttributesCount=9), "dropped 9"),
+        (span("a", inference([0]), events=[{"name": "gen_ai.user.message"}], droppedEventsCount=2), "2 events"),
         (span("a", inference([0, 2])), "gap"),
         (span("a", inference([1, 2])), "gap"),
         (span("a", inference([0], "__REDACTED__")), "__REDACTED__"),
