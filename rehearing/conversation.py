@@ -35,9 +35,11 @@ def to_session(
     spoken = (i for i in reversed(range(len(messages))) if messages[i]["role"] not in RESULT_ROLES)
     last_word = next(spoken, 0)
     for call in session.calls:
+        position = session.decisions[call.step].position
+        tool = calls_of(messages[position])[call.slot]["function"]["name"]
         if call.result is None:
-            call.status = "pending" if session.decisions[call.step].position == last_word else "missing"
-        elif refusal := refusal_in(text_of(messages[call.result])):
+            call.status = "pending" if position == last_word else "missing"
+        elif refusal := refusal_in(text_of(messages[call.result]), tool):
             call.status, call.error_code, call.error_message = "error", refusal.code, refusal.message
     session.prompt_version = session.prompt_version or prompt_label(prompt_of(messages))
     return session
