@@ -117,9 +117,12 @@ def _parse(url: str) -> sa.URL:
 def _sqlite(url: sa.URL) -> sa.Engine:
     path = Path(str(url.database))
     if not path.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # SQLite gives its journal files the database's mode.
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # SQLite gives its journal files the database's mode.
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        except ValueError:
+            raise StoreError(f"{path} is not a file name in this locale. Use a UTF-8 locale, or rename it.") from None
     engine = sa.create_engine(
         url, connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None}, max_overflow=-1
     )
