@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evidence_schema.inserting import insert_rows
 from evidence_schema.records import Session
 from evidence_schema.saving import save_rows
 from evidence_schema.store import Store, batches
@@ -14,6 +15,7 @@ from evidence_schema.tables import regression_result, regression_run, replay_log
 from evidence_schema.to_rows import Row, to_rows
 
 r, log, result = regression_run.c, replay_log.c, regression_result.c
+_IS_LOGGED = sa.select(log.stage).where(*(column == sa.bindparam(column.name) for column in replay_log.primary_key))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -71,20 +73,19 @@ def find_runs(
 def log_stage(store: Store, logged: Logged, replay: Session | None, verdict: Row | None) -> None:
     """All that one stage did for one session, in one transaction: whole, or not at all."""
     rows = [to_rows(replay)] if replay else []
-    key = (column == getattr(logged, column.name) for column in replay_log.primary_key)
+    row = {column.name: getattr(logged, column.name) for column in log}
     with store.writing() as connection:
-        if connection.scalar(sa.select(log.stage).where(*key)):  # another process resumed the same run
+        if connection.scalar(_IS_LOGGED, row):  # another process resumed the same run
             return
         save_rows(connection, rows)
-        connection.execute(replay_log.insert(), {name: getattr(logged, name) for name in log.keys()})  # noqa: SIM118
-        if verdict:
-            connection.execute(regression_result.insert(), verdict)
+        insert_rows(connection, replay_log, [row])
+        insert_rows(connection, regression_result, [verdict] if verdict else [])
 
 
 def add_results(store: Store, verdicts: Sequence[Row]) -> None:
     if verdicts:
         with store.writing() as connection:
-            connection.execute(regression_result.insert(), verdicts)
+            insert_rows(connection, regression_result, verdicts)
 
 
 def logs_of(store: Store, ids: Sequence[str], **equal: str) -> list[Logged]:

@@ -61,7 +61,7 @@ def chat_exchange(request: dict[str, Any], reply: dict[str, Any] | None, **field
         params=settings_of(request),
         input_tokens=token_count(usage, "prompt_tokens"),
         output_tokens=token_count(usage, "completion_tokens"),
-        finish_reason=choice.get("finish_reason"),
+        finish_reason=reason if isinstance(reason := choice.get("finish_reason"), str) else None,
         **fields,
     )
     if exchange.output is None and exchange.error is None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import http.client
-import importlib
+import importlib.util
 import inspect
 import json
 import os
@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import threading
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -33,19 +34,33 @@ def _end_with_the_run() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
+class _OpenAIRedirect:
+    """Points every client of the SDK at the gateway, once the agent imports it."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "openai":
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        sys.meta_path.insert(0, self)  # a library may only look whether it is there, and import it later
+        if spec:
+            spec.loader.exec_module = partial(_load_redirected, spec.loader.exec_module)
+        return spec
+
+
+def _load_redirected(load: Any, openai: Any) -> None:
+    load(openai)
+    for client in (openai.OpenAI, openai.AsyncOpenAI):
+
+        def redirected(self: Any, *, _init: Any = client.__init__, **options: Any) -> None:
+            _init(self, **{**options, "base_url": os.environ["OPENAI_BASE_URL"], "api_key": "unused"})
+
+        client.__init__ = redirected
+
+
 def _keep_to_the_gateway(endpoints: list[str]) -> None:
     """A model's calls that did not pass the gateway could not be held back."""
-    try:
-        import openai
-    except ImportError:
-        pass
-    else:
-        for client in (openai.OpenAI, openai.AsyncOpenAI):
-
-            def redirected(self: Any, *, _init: Any = client.__init__, **options: Any) -> None:
-                _init(self, **{**options, "base_url": os.environ["OPENAI_BASE_URL"], "api_key": "unused"})
-
-            client.__init__ = redirected  # type: ignore[method-assign]
+    sys.meta_path.insert(0, _OpenAIRedirect())
     urls = [urlsplit(endpoint) for endpoint in endpoints]
     places = {(url.hostname, url.port or (443 if url.scheme == "https" else 80)) for url in urls}
     own = ("localhost", "127.0.0.1", "::1")

@@ -24,6 +24,7 @@ from rehearing.config import Config, Version, expanded
 from rehearing.errors import UserError
 
 _LARGEST_BODY = 64 * 2**20
+_TO_START = 30  # seconds at least, for its imports
 _OUTPUT_BLOCKS = 4  # of 4 KB, the last of which are kept
 
 
@@ -50,7 +51,12 @@ class Running:
         self.output: deque[bytes] = deque(maxlen=_OUTPUT_BLOCKS)
         self.process: subprocess.Popen[bytes]
         self.reader: threading.Thread
-        self._left = seconds
+        self._seconds = seconds
+        self._left = max(seconds, _TO_START)
+
+    def start_clock(self) -> None:
+        """Its imports are done, and the session begins."""
+        self._left = self._seconds
 
     def next(self, stopping: threading.Event) -> Incoming | None:
         """None if the agent has ended, or used up its time. Only the time spent here counts as its own."""

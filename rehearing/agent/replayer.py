@@ -69,6 +69,8 @@ class _Conversation:
             try:
                 while not self._over:
                     if incoming := agent.next(self._replayer.stopping):
+                        if incoming.route == "ready":
+                            agent.start_clock()
                         self._handle(incoming, opening)
                     else:
                         self._ended(agent)

@@ -36,6 +36,7 @@ _PHRASES = {
     "tools": "tools",
     "settings": "settings",
     "endpoint": "endpoint",
+    "agent": "agent code",
     "counts": "{fail} fail, {warning} warning, {pass} pass, {error} error.",
     "references": "Not compared yet, since this run made their reference: {count}.",
     "left_out": "Sessions left out by the evidence gate: {count}.",

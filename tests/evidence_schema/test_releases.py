@@ -1,0 +1,51 @@
+"""What a release has stored opens, whole, in every later one. The files under releases/ are never changed."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+from checks.gate import check
+from evidence_schema.loading import load_sessions
+from evidence_schema.runs import find_runs
+from rehearing.importers.session_lines import to_line
+from rehearing.review.queue import queue
+from rehearing.run.ledger import trials_of
+from rehearing.run.summary import finished
+from rehearing.tiers import placings
+
+RELEASES = sorted((Path(__file__).parent / "releases").iterdir())
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_released_store_opens_whole(project, release):
+    database = project.folder / "released.db"
+    database.write_bytes(gzip.decompress((release / "evidence.db.gz").read_bytes()))
+    with closing(sqlite3.connect(database)) as raw:
+        tables = [name for (name,) in raw.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        sizes = {name: raw.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
+    assert len(sizes) == 10
+    assert min(sizes.values()) > 0
+    lines = [json.loads(text) for text in (release / "sessions.jsonl").read_text(encoding="utf-8").splitlines()]
+    project.configure('database = "sqlite:///released.db"')
+    with project.store() as store:
+        with store.reading() as connection:
+            assert {name: connection.scalar(sa.text(f"SELECT count(*) FROM {name}")) for name in sizes} == sizes
+            ids = list(connection.scalars(sa.text("SELECT session_id FROM request_session")))
+        sessions = {session.id: session for session in load_sessions(store, ids)}
+        assert len(sessions) == sizes["request_session"]
+        assert [to_line(sessions[line["id"]]) for line in lines] == lines
+        assert check(store).offenders == {}
+        runs = [finished(store, run) for run in find_runs(store)]
+        assert [run.summary.outcome for run in runs] == ["regressed", "regressed"]
+        assert [result.verdict for result in runs[1].results] == ["pass", "fail", "warning"]
+        trial = trials_of(store, runs[0].plan, ["s1"], 1)["s1"]
+        assert trial.result().findings[0].code == "wrong_arguments"
+        assert sessions[trial.first.replay_id].context(1)[1] == sessions["s1"].messages[1]
+        assert placings(store, project.config)["scene", "returns"].tier == "P1"
+        assert [item.cause.code for item in queue(store)] == ["wrong_arguments"]
+    assert project.cli("report").returncode == 0
