@@ -3,7 +3,7 @@ import logging
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import get_args, get_type_hints
+from typing import get_args
 
 import pytest
 import requests
@@ -184,7 +184,6 @@ def test_ordinary_names_are_left_alone():
 def test_chinese_covers_every_code_reason_and_phrase_with_the_same_blanks():
     english, chinese = chat_english.LANGUAGE, chat_chinese.LANGUAGE
     assert set(chinese.codes) == set(CODES)
-    assert set(get_args(get_type_hints(Change)["what"])) <= set(chinese.phrases)
     assert set(chinese.reasons) == set(get_args(Reason))
     assert set(get_args(Change.__annotations__["what"])) <= set(chinese.phrases)
     for part in ("phrases", "reasons", "codes"):
