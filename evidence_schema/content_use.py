@@ -14,7 +14,6 @@ from evidence_schema.store import Store
 from evidence_schema.tables import content, decision_snapshot, request_session
 
 _AT_ONCE = 5000
-_INCREMENTAL = 2  # a value of SQLite's `auto_vacuum`
 _ARRIVED = sa.table("rehearing_arrived", sa.column("hash"))
 _NAMING = {request_session: ("prompt_hash", "tools_hash", "stratum"), decision_snapshot: ("tools_hash",)}
 
@@ -58,8 +57,7 @@ def give_space_back(store: Store, *, leave_no_trace: bool = False) -> None:
     with store.reading() as connection:
         sql = connection.exec_driver_sql
         free = sql("PRAGMA freelist_count").scalar_one()
-        if leave_no_trace or (free and sql("PRAGMA auto_vacuum").scalar() != _INCREMENTAL):
-            sql(f"PRAGMA auto_vacuum={_INCREMENTAL}")
+        if leave_no_trace:
             sql("VACUUM")
         else:
             driver: Any = connection.connection.driver_connection

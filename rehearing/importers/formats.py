@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from evidence_schema.records import Session
 from rehearing.errors import UserError
-from rehearing.importers import articles, conversations, langfuse, message_lines, otlp, pairs
+from rehearing.importers import conversations, langfuse, message_lines, otlp, pairs, summary_tables
 from rehearing.importers.json_values import Broken
 from rehearing.importers.records import Complain, Records, first_of, reported
 from rehearing.importers.vetting import vet
@@ -23,7 +23,7 @@ class Format(Protocol):
 
 # The narrower formats come first, since a trace or a pair holds messages too.
 FORMATS: tuple[Format, ...] = (otlp, langfuse, pairs, message_lines, conversations)
-KNOWN = "; ".join([*(each.NAME for each in reversed(FORMATS)), articles.NAME])
+KNOWN = "; ".join([*(each.NAME for each in reversed(FORMATS)), summary_tables.NAME])
 _ENVELOPES = ("sessions", "conversations", "data", "records", "rows", "logs", "interactions", "items", "results")
 _PATIENCE = 1000  # records at the start of a file among which one must be known
 

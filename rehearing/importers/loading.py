@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evidence_schema.article_files import MAGIC, OtherDatabase, OwnStore
 from evidence_schema.errors import StoreError
+from evidence_schema.foreign_files import MAGIC, OtherDatabase, OwnStore
 from evidence_schema.records import Session
 from evidence_schema.saving import save_sessions
 from evidence_schema.store import Store
 from evidence_schema.store_file import sessions_in_store
 from rehearing.errors import UserError
-from rehearing.importers import articles
+from rehearing.importers import summary_tables
 from rehearing.importers.conversations import is_message
 from rehearing.importers.formats import KNOWN, UnknownFormat, sessions_in
 from rehearing.importers.json_values import Values
@@ -92,7 +92,7 @@ class Importer:
                 with path.open("wb") as copy:
                     shutil.copyfileobj(file, copy)
             try:
-                yield from articles.sessions(path, name, now, self._problem)
+                yield from summary_tables.sessions(path, name, now, self._problem)
             except OwnStore:
                 yield from ((f"{name}[{session.id}]", session) for session in sessions_in_store(path))
             except OtherDatabase:

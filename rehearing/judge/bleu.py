@@ -19,7 +19,7 @@ def bleu(reference: str, candidate: str) -> float:
     orders = min(len(given), 4)
     logs, smoothing, matches = 0.0, 1, 1
     for n in range(1, orders + 1):
-        matches = _shared(given, wanted, n) if matches else 0  # no longer gram matches where no shorter did
+        matches = _shared(given, wanted, n) if matches else 0  # where no short gram matches, no long one can
         if not matches and n == 1:
             return 0.0
         smoothing *= 1 if matches else 2

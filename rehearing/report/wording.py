@@ -81,7 +81,7 @@ def scope_lines(plan: Plan, summary: Summary) -> list[str]:
             "A rarer fault, or one in a task that was never recorded, is not ruled out."
         )
     if summary.newly_broken or summary.fixed:
-        lines.append(f"Since the last run: {len(summary.newly_broken)} newly broken, {len(summary.fixed)} fixed.")
+        lines.append(f"Newly broken with this target: {len(summary.newly_broken)}. Fixed: {len(summary.fixed)}.")
     lines += [
         f"The {move.kind} {move.name} is {'promoted' if move.tier < move.was else 'demoted'} to {move.tier}: "
         f"it {move.reason}."

@@ -20,7 +20,7 @@ from rehearing.importers.session_lines import from_line, to_line
 from tests.chat import cancellation, does, line, says, tool, user
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
-ARTICLE_COLUMNS = {
+PUBLIC_COLUMNS = {
     "request_session": "session_id request_time user_input model_name prompt_version final_response trace_id",
     "tool_call_log": "call_id session_id tool_name input_params output_summary output_raw_size latency_ms "
     "call_order status error_message",
@@ -46,12 +46,12 @@ def rows(store, query):
         return [tuple(row) for row in connection.execute(sa.text(query))]
 
 
-def test_the_migration_makes_the_tables_and_a_query_from_either_article_works(store):
+def test_the_migration_makes_the_tables_and_a_query_under_either_set_of_names_works(store):
     with store.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "rehearing_version"})
         assert compare_metadata(context, metadata) == []
     save(store, cancellation(1))
-    counts = [len(rows(store, f"SELECT {', '.join(c.split())} FROM {t}")) for t, c in ARTICLE_COLUMNS.items()]
+    counts = [len(rows(store, f"SELECT {', '.join(c.split())} FROM {t}")) for t, c in PUBLIC_COLUMNS.items()]
     assert counts == [1, 2, 3, 0] * 2
     caused = "SELECT tool_name FROM decision_snapshot d JOIN tool_call_log c ON c.call_id = d.call_id ORDER BY 1"
     assert rows(store, caused) == [("cancel",), ("find",)]

@@ -1,4 +1,4 @@
-"""Reading SQLite files in the two four-table schemas that this store grew from. They are never written to."""
+"""Reading SQLite files that other programs keep in either of two four-table schemas. They are never written to."""
 
 import sqlite3
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from evidence_schema.article_files import Entry, Row, entries
+from evidence_schema.foreign_files import Entry, Row, entries
 from evidence_schema.messages import Message, text_of
 from evidence_schema.records import Session, ToolCall
 from rehearing.conversation import message_problem
