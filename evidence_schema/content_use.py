@@ -51,7 +51,7 @@ def remove_orphans(store: Store) -> int:
 
 
 def give_space_back(store: Store, *, leave_no_trace: bool = False) -> None:
-    """Postgres reuses the space by itself. SQLite is rewritten once, and from then on shrinks in short steps."""
+    """Postgres reuses the space by itself. SQLite shrinks in short steps, or is rewritten to leave no trace."""
     if not store.is_sqlite:
         return
     with store.reading() as connection:

@@ -1,6 +1,7 @@
 """Shield the tests from the user's settings, and give them real databases and a real Prefect server."""
 
 import os
+import signal
 import tempfile
 
 import pytest
@@ -20,6 +21,8 @@ def pytest_configure(config):
     config.add_cleanup(home.cleanup)
     os.environ["PREFECT_HOME"] = home.name
     project_path.enter()
+    # A background job inherits an ignored Ctrl-C, and would pass that on to the commands under test.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _fail_if_skipped_in_ci(report):

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 from evidence_schema.runs import Run, add_results, start_runs
+from evidence_schema.tables import regression_result
 from evidence_schema.trends import call_counts, past_runs
 from tests.chat import cancellation
 from tests.evidence_schema.test_store import save
@@ -15,7 +16,8 @@ def test_past_runs_are_the_targets_newest_finished_ones_up_to_a_time(store):
     for number, (target, outcome) in enumerate(made, 1):
         ids = {"regression_id": f"r{number}", "run_id": f"r{number}", "target_version": target}
         start_runs(store, [Run(**ids, selection="all", started_at=day(number), plan={}, outcome=outcome)])
-    row = {"regression_id": "r5", "verdict": "fail", "breaks": True, "reg_date": day(5)}
+    row = dict.fromkeys(regression_result.c.keys())
+    row |= {"regression_id": "r5", "verdict": "fail", "breaks": True, "reg_date": day(5)}
     add_results(store, [row | {"session_id": key} for key in "ab"])
     found = [(run.run_id, run.counts, run.verdicts) for run in past_runs(store, "new", day(5), ["a"], 2)]
     assert found == [("r2", {}, {}), ("r5", {"fail": 2}, {"a": "fail"})]
