@@ -66,7 +66,8 @@ class PlainTransport(httpx2.BaseTransport):
             if connection.sock is None:
                 connection.timeout = limits["connect"]
                 connection.connect()
-            connection.sock.settimeout(limits["read"])
+            if connection.sock.gettimeout() != limits["read"]:  # each system call hands the interpreter on
+                connection.sock.settimeout(limits["read"])
             deadline = time.monotonic() + limits["read"]
             connection.request(request.method, request.url.raw_path.decode(), request.content, request.headers)
             with connection.getresponse() as response:
