@@ -1,5 +1,5 @@
 # One image for the Prefect server, the worker and the proxy, so that their versions agree.
-FROM python:3.12.11-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir --constraint /source/constraints.txt /source \

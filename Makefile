@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.14
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
@@ -20,8 +20,8 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || \
-		{ echo "Rehearing needs Python 3.11 to 3.14. Name one: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 2; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14))' || \
+		{ echo "Rehearing needs Python 3.14. Name it: make $(MAKECMDGOALS) PYTHON=/path/to/python"; exit 2; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip

@@ -22,7 +22,7 @@ def json_object(text: str) -> dict[str, Any] | None:
     """The JSON object that the text spells, or None. Some servers send "" for a call with no arguments."""
     try:
         value = json.loads(text or "{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return value if isinstance(value, dict) else None
 
@@ -34,7 +34,7 @@ def unquoted(value: Any) -> Any:
         text = inner
         try:
             inner = json.loads(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             break
         if isinstance(inner, dict | list) and not too_deep(inner, text):
             return inner

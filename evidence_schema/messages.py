@@ -46,7 +46,7 @@ class Message:
         self.raw = raw
 
     @classmethod
-    def of(cls, role: str, text: str) -> "Message":
+    def of(cls, role: str, text: str) -> Message:
         """A message that holds only that text."""
         return cls({"role": role, "content": text})
 

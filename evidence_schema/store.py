@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,8 +23,6 @@ OUTAGE_SECONDS = 30  # how long a run waits for Postgres to come back
 _PAUSE_SECONDS = 0.5
 
 Connection = sa.Connection  # for those who pass one on, and write no SQL
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class Store:
@@ -129,7 +127,7 @@ class Store:
             raise kind(f"The store {self.name} cannot be used: {cause}. {_cure(cause)}") from None
 
 
-def retrying(step: Callable[P, T]) -> Callable[P, T]:
+def retrying[**P, T](step: Callable[P, T]) -> Callable[P, T]:
     """Call the function again when it loses its connection, for about OUTAGE_SECONDS. It must be safe to repeat."""
 
     @wraps(step)
@@ -147,7 +145,7 @@ def retrying(step: Callable[P, T]) -> Callable[P, T]:
     return retried
 
 
-def batches(items: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
+def batches[T](items: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
     """Pieces small enough for one `IN (...)`."""
     return (items[start : start + size] for start in range(0, len(items), size))
 
@@ -159,7 +157,7 @@ def _parse(url: str) -> sa.URL:
         return sa.URL.create("sqlite", database=path)  # not parsed, since a folder's name may hold ?, # or %
     try:
         parsed = sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         parsed = None
     if parsed and parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
         if "@" in f"{parsed.host}{parsed.database}":  # the rest of the password, which messages would show

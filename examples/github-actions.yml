@@ -23,7 +23,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version: "3.14"
       - name: Install
         run: pip install -r requirements.txt # which lists Rehearing, as a wheel or a Git URL
       - name: Import the sessions

@@ -39,7 +39,7 @@ class CiOutput:
             if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
                 raise UserError(f"{path} cannot be written. Name a file in a folder that you may write to.")
 
-    def write(self, runs: Sequence["Finished"]) -> None:
+    def write(self, runs: Sequence[Finished]) -> None:
         """Write the JUnit and the Markdown file."""
         from rehearing.files import write_text
         from rehearing.report.junit import junit
@@ -55,7 +55,7 @@ class CiOutput:
             else:
                 write_text(self.markdown, text)
 
-    def status(self, runs: Sequence["Finished"], by_outcome: Exit) -> Exit:
+    def status(self, runs: Sequence[Finished], by_outcome: Exit) -> Exit:
         """The exit status, after --fail-on."""
         from rehearing_cli.output import remark
 

@@ -40,7 +40,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines for progr
 chosen_config: Path | None = None  # given before the command's name
 
 
-def config_at(path: Path | None) -> "Config":
+def config_at(path: Path | None) -> Config:
     """The config that the command names, or the one named before the command, or the default."""
     from rehearing.config.settings import load_config
 
@@ -48,7 +48,7 @@ def config_at(path: Path | None) -> "Config":
 
 
 @contextmanager
-def opened(path: Path | None) -> Iterator[tuple["Config", "Store"]]:
+def opened(path: Path | None) -> Iterator[tuple[Config, Store]]:
     """The config and its store, with the spool loaded."""
     from rehearing.ingest.opening import open_store
 

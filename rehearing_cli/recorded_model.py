@@ -110,7 +110,7 @@ class _Model:
         try:
             request = json.loads(body)
             key = _key(request)
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except ValueError, KeyError, TypeError, AttributeError:
             return _error(400, "bad_request", "Send a JSON object with `model` and `messages` in chat form.")
         if request.get("stream"):
             return _error(400, "bad_request", "Recorded replies are not streamed. Leave `stream` out.")

@@ -5,16 +5,14 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar, cast
+from typing import Concatenate, cast
 
 from evidence_schema.errors import StoreError
 from rehearing.config.secrets import masked
 from rehearing.errors import UserError
 from rehearing.report.escaping import printable
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
-_Step = Callable[Concatenate[str, _P], _R]
+type _Step[**P, R] = Callable[Concatenate[str, P], R]
 
 _WITHHELD = "Its text may quote evidence, so it is only on the standard error of the run's process."
 
@@ -23,7 +21,7 @@ class UnexpectedError(Exception):
     """Stands in for any exception that is neither the user's nor the store's. A note holds its stack."""
 
 
-def redact_errors(step: _Step[_P, _R]) -> _Step[_P, _R]:
+def redact_errors[**P, R](step: _Step[P, R]) -> _Step[P, R]:
     """Raise the step's errors without the config's secrets. The step's first parameter is the config's path.
 
     The text of an unexpected error goes to standard error alone. The step's own UserErrors must quote no evidence.
@@ -31,7 +29,7 @@ def redact_errors(step: _Step[_P, _R]) -> _Step[_P, _R]:
     return _redacting(step, _stand_in)
 
 
-def withhold_errors(step: _Step[_P, _R]) -> _Step[_P, _R]:
+def withhold_errors[**P, R](step: _Step[P, R]) -> _Step[P, R]:
     """As `redact_errors`, for a step that reads evidence: a UserError's text is withheld too."""
 
     def stand_in(error: Exception, config: str, place: str) -> Exception:
@@ -43,9 +41,9 @@ def withhold_errors(step: _Step[_P, _R]) -> _Step[_P, _R]:
     return _redacting(step, stand_in)
 
 
-def _redacting(step: _Step[_P, _R], stand_in: Callable[[Exception, str, str], Exception]) -> _Step[_P, _R]:
+def _redacting[**P, R](step: _Step[P, R], stand_in: Callable[[Exception, str, str], Exception]) -> _Step[P, R]:
     @wraps(step)
-    def redacted(config: str, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def redacted(config: str, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return step(config, *args, **kwargs)
         except UnexpectedError:
@@ -54,7 +52,7 @@ def _redacting(step: _Step[_P, _R], stand_in: Callable[[Exception, str, str], Ex
             clean = stand_in(error, config, step.__name__)
         raise clean from None  # out here it has no link to the original, and shows none to an error of the caller's
 
-    return cast(_Step[_P, _R], redacted)
+    return cast(_Step[P, R], redacted)
 
 
 def _stand_in(error: Exception, config: str, place: str) -> Exception:

@@ -47,7 +47,7 @@ class Use:
     errors: int = 0
     bands: dict[int, tuple[int, int]] = field(default_factory=dict)  # of latency: how many calls, and their total
 
-    def add(self, other: "Use") -> None:
+    def add(self, other: Use) -> None:
         """Count those calls too."""
         self.calls += other.calls
         self.errors += other.errors

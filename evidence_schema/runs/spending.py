@@ -17,7 +17,7 @@ class Spent:
     output_tokens: int = 0
     latency_ms: int = 0
 
-    def __add__(self, other: "Spent") -> "Spent":
+    def __add__(self, other: Spent) -> Spent:
         """Both together."""
         return Spent(
             self.requests + other.requests,

@@ -20,7 +20,7 @@ class ContextRanges:
     def of(self, context: list[RawMessage]) -> list[list[int]]:
         """The context as ranges, each a start and an end. Contexts must come in the order of their decisions."""
         hashes, last = self._hashes, self._last
-        goes_on = len(last) <= len(context) and all(map(is_, last, context))
+        goes_on = len(last) <= len(context) and all(map(is_, last, context, strict=False))
         spans = [span.copy() for span in self._last_spans] if goes_on else []
         for index in range(len(last) if goes_on else 0, len(context)):
             key = self._keep(context[index])

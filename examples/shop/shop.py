@@ -57,7 +57,7 @@ class Shop:
             result: Result = getattr(self, name)(**json.loads(arguments))
         except KeyError as missing:
             return {"error": f"{missing} not found"}
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return {"error": f"bad arguments for {name}"}
         return result
 

@@ -61,7 +61,7 @@ class WrittenScene(_Part):
     model_name: str | None = None
 
     @model_validator(mode="after")
-    def _check_input(self) -> "WrittenScene":
+    def _check_input(self) -> WrittenScene:
         if not self.said or not all(text.strip() for text in self.said):
             raise ValueError("say what the user writes, with `init_input` or `turns`")
         return self

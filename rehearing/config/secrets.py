@@ -21,7 +21,7 @@ def as_written(config: str | Path) -> dict[str, Any]:
     """The config's keys, unchecked: a run that fails on a mistake in one still has its secrets and its chat."""
     try:
         return tomllib.loads(read_text(Path(config)))
-    except (UserError, tomllib.TOMLDecodeError):
+    except UserError, tomllib.TOMLDecodeError:
         return {}
 
 

@@ -193,7 +193,7 @@ class Config(Section):
     path: Path = Field(exclude=True)
 
     @model_validator(mode="after")
-    def _check_names(self) -> "Config":
+    def _check_names(self) -> Config:
         for name in filter(None, (self.baseline, *self.targets)):
             self.version(name)
         if (reader := self.reader.version) and self.version(reader).base_url is None and self.reader.enabled:
@@ -212,7 +212,7 @@ class Config(Section):
         return self.versions[name]
 
     @cached_property
-    def written(self) -> "dict[str, WrittenScene]":
+    def written(self) -> dict[str, WrittenScene]:
         """Read only when needed, so that a mistake in a scene file stops no recording or import."""
         from rehearing.config.scene_files import scenes_under
 
@@ -224,7 +224,7 @@ class Config(Section):
         return written | {name: own.joined(written.get(name)) for name, own in self.own_scenes.items()}
 
     @cached_property
-    def judge(self) -> "Judge":
+    def judge(self) -> Judge:
         """The judge that these settings make. The recorder reads the config too, and should not have to load it."""
         from rehearing.config.check_files import load_checks
         from rehearing.judge.judge import Judge

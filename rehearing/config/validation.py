@@ -3,16 +3,14 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 
 from rehearing.errors import UserError
 
-Model = TypeVar("Model", bound=BaseModel)
 
-
-def validated(model: type[Model], data: Any, source: str) -> Model:
+def validated[Model: BaseModel](model: type[Model], data: Any, source: str) -> Model:
     """The data as that model. Its mistakes raise one `UserError`, a line for each, naming `source`."""
     try:
         return model.model_validate(data)

@@ -207,5 +207,5 @@ def _hash(parts: Iterable[str]) -> str:
 def _canonical(arguments: str) -> str:
     try:
         return json.dumps(json.loads(arguments or "{}"), sort_keys=True)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return arguments

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import blake2b
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from evidence_schema.codec import to_text
 from evidence_schema.messages import Message
@@ -16,8 +16,6 @@ from evidence_schema.records import Session
 from rehearing.conversation import secret_search
 from rehearing.conversation.secret_search import Found
 from rehearing.errors import UserError
-
-T = TypeVar("T")
 
 STAND_IN_START = "masked-"
 _STAND_IN = r"masked-(?:key|email|phone|value)-[0-9a-f]{12}"
@@ -111,11 +109,11 @@ class Masker:
         self._key = blake2b(os.environ.get("REHEARING_MASK_KEY", "").encode()).digest()
         self.tally = Tally()
 
-    def beside(self, recording: Session) -> "Masker":
+    def beside(self, recording: Session) -> Masker:
         """A masker for live replies: it also masks what the recording has masked, whichever release did that."""
         return Masker(self._privacy, stand_ins_in(content_of(recording)))
 
-    def value(self, value: T) -> T:
+    def value[T](self, value: T) -> T:
         """Any JSON value with its secrets masked. What has none is given back as it is."""
         if self._known is None:
             return self._by_rules(value, to_text(value))
@@ -136,7 +134,7 @@ class Masker:
             setattr(record, name, changed.get(id(getattr(record, name)), getattr(record, name)))
         return session
 
-    def _throughout(self, value: T) -> tuple[T, set[str]]:
+    def _throughout[T](self, value: T) -> tuple[T, set[str]]:
         """The value masked as one whole, and its stand-ins."""
         # Known secrets come first, since the rules of their day may have ended them elsewhere.
         value = self._wherever_known(value, self._known or ())
@@ -145,7 +143,7 @@ class Masker:
         stand_ins = stand_ins_in(text if masked is value else to_text(masked))
         return self._wherever_known(masked, stand_ins), stand_ins
 
-    def _by_rules(self, value: T, serialised: str) -> T:
+    def _by_rules[T](self, value: T, serialised: str) -> T:
         if not self._patterns and not secret_search.may_hold_secret(serialised):
             return value
         masked: T = _mapped(value, self._text)
@@ -203,7 +201,7 @@ class Masker:
         hidden = [(place, self._hide(kind, it)) for place, it in values if it and not self._is_allowed(it)]
         return _replaced(text, hidden)
 
-    def _wherever_known(self, value: T, stand_ins: Collection[str]) -> T:
+    def _wherever_known[T](self, value: T, stand_ins: Collection[str]) -> T:
         """Only stand-ins are known, not secrets, so each piece that could be one is hashed to see if it is."""
         if not any(stand_in.startswith("masked-key-") for stand_in in stand_ins):
             return value

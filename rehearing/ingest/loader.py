@@ -109,7 +109,7 @@ def _load(config_path: Path, folder: Path, patience: float) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _store(url: str) -> "Store":
+def _store(url: str) -> Store:
     from evidence_schema.store import Store
 
     return Store(url)

@@ -135,7 +135,7 @@ class ModelCall:
     def _request(self) -> Json | None:
         try:
             request = json.loads(_Unpacker(self._encoding).feed(self._body) if self._encoding else self._body)
-        except (ValueError, RecursionError, zlib.error):
+        except ValueError, RecursionError, zlib.error:
             return None
         return request if isinstance(request, dict) else None
 

@@ -5,12 +5,10 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from evidence_schema.errors import StoreError
 from rehearing.errors import UserError
-
-T = TypeVar("T")
 
 _LONGEST_WAIT = 2.0
 _MOST_WARNINGS = 200
@@ -32,7 +30,7 @@ def cause_of(error: Exception) -> str:
     return str(error) if isinstance(error, OSError | UserError | StoreError) else type(error).__name__
 
 
-def safely(job: Callable[..., T], *arguments: Any) -> T | None:
+def safely[T](job: Callable[..., T], *arguments: Any) -> T | None:
     """The job's result, or None and a warning if it raises."""
     try:
         return job(*arguments)

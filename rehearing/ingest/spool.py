@@ -154,7 +154,7 @@ class Spool:
             self._path, self._pid = writable_folder(self.config_path) / f"{os.urandom(8).hex()}{OPEN}", os.getpid()
         try:
             descriptor = os.open(self._path, _FLAGS, 0o600)
-        except (FileNotFoundError, NotADirectoryError):  # its folder was moved away
+        except FileNotFoundError, NotADirectoryError:  # its folder was moved away
             self._path = None
             return False
         try:
@@ -220,7 +220,7 @@ def _entries(path: Path) -> Iterator[Entry]:
         try:
             entry = _entry(json.loads(line), pieces)
             session, at = entry.session, entry.at
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             text = line.decode(errors="replace")
             fault = "an entry cannot be read, as when a crash or a full disk cuts it short"
             entry = Entry(
@@ -303,5 +303,5 @@ def set_aside_notes(config_path: Path) -> Iterator[str]:
 def _cause(line: bytes) -> str:
     try:
         return str(json.loads(line)["cause"])
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return "an earlier release could not read it"

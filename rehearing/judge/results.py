@@ -18,7 +18,7 @@ class Usage(NamedTuple):
     output_tokens: int | None = None  # among the tokens
 
     @classmethod
-    def of(cls, decisions: Sequence[Decision]) -> "Usage":
+    def of(cls, decisions: Sequence[Decision]) -> Usage:
         """A total is known only if every decision has its part."""
 
         def total(values: list[int | None]) -> int | None:
@@ -80,7 +80,7 @@ class Result:
         is_clean = not any(found.code.level == "fail" or found.code == Code.WAVERING for found in drawn_for)
         return is_clean and not self.breaks and self.verdict != "error" and not self.has(Code.UNREAD)
 
-    def with_only_what_is_confirmed(self) -> "Result":
+    def with_only_what_is_confirmed(self) -> Result:
         """The result without the suspects that are still open, for a run that has not drawn for them all."""
         findings = tuple(found for found in self.findings if found.standing == "confirmed" and not found.awaits_reader)
         return replace(self, verdict=verdict_of(findings), findings=findings, unsettled_write=False)

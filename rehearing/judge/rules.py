@@ -63,7 +63,7 @@ class Scene(_Closed):
     soft: Expectations = Expectations()
     canned: tuple[Canned, ...] = ()
 
-    def joined(self, written: "Scene | None") -> "Scene":
+    def joined(self, written: Scene | None) -> Scene:
         """The config's scene on top of the one of that name in a file."""
         if written is None:
             return self

@@ -23,18 +23,18 @@ class Schema:
     parts: tuple[Json, ...]
 
     @classmethod
-    def of(cls, root: Json) -> "Schema":
+    def of(cls, root: Json) -> Schema:
         """The schema of a whole value."""
         return cls(root, _expanded([root], root))
 
-    def member(self, key: str) -> "Schema":
+    def member(self, key: str) -> Schema:
         """The schema of one key of the object here."""
         if not self.parts:
             return self
         tables = (part.get("properties") for part in self.parts)
         return Schema(self.root, _expanded([table.get(key) for table in tables if isinstance(table, dict)], self.root))
 
-    def item(self) -> "Schema":
+    def item(self) -> Schema:
         """The schema of each item of the list here."""
         return Schema(self.root, _expanded([part.get("items") for part in self.parts], self.root))
 
@@ -81,7 +81,7 @@ def violation(schema: Json, value: Any) -> str | None:
     try:
         validator = _validator(to_text(schema))
         error = next(validator.iter_errors(value), None) if validator else None
-    except (Unresolvable, RecursionError):
+    except Unresolvable, RecursionError:
         return None
     if error is None:
         return None
@@ -90,7 +90,7 @@ def violation(schema: Json, value: Any) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def _validator(text: str) -> "Validator | None":
+def _validator(text: str) -> Validator | None:
     import jsonschema  # slow to import, and most comparisons have no schema
     from referencing import Registry
 

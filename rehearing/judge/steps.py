@@ -67,7 +67,7 @@ class Step:
         """Whether its calls were read from its text."""
         return bool(self.calls) and not self.message.calls
 
-    def read_calls(self, toolbox: Toolbox, written_tools: Collection[str] | None = None) -> "Step":
+    def read_calls(self, toolbox: Toolbox, written_tools: Collection[str] | None = None) -> Step:
         """Fill in the calls. With `written_tools`, the agent is one that parses calls of those out of the text."""
         made: Sequence[Call | WrittenCall] = self.message.calls
         if not made and written_tools is not None:

@@ -18,7 +18,7 @@ class CauseKey(NamedTuple):
     argument: str | None
 
     @classmethod
-    def of(cls, found: Finding) -> "CauseKey":
+    def of(cls, found: Finding) -> CauseKey:
         """The cause that the finding is of."""
         return cls(found.code, found.level, found.tool, found.argument)
 
@@ -57,7 +57,7 @@ class Suspect:
         """Whether the reader may yet change its level."""
         return any(found.awaits_reader for found in self.findings)
 
-    def among(self, shown: Iterable["Suspect"], *, at_any_level: bool = False) -> "Suspect | None":
+    def among(self, shown: Iterable[Suspect], *, at_any_level: bool = False) -> Suspect | None:
         """The same suspect, if a draw has shown it."""
         alike = (other for other in shown if other.subject == self.subject and other.level != "note")
         return next((other for other in alike if at_any_level or other.level == self.level), None)

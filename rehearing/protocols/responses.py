@@ -365,7 +365,7 @@ def _shell_output(text: str) -> list[Json]:
     """The recorded outputs of a shell's commands. Any other text is replay's own, and says that there are none."""
     try:
         outputs = objects(json.loads(text))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         outputs = []
     return outputs or [{"stdout": "", "stderr": text, "outcome": {"type": "exit", "exit_code": 1}}]
 

@@ -78,5 +78,5 @@ def _object_in(text: bytes) -> Json | None:
         return None
     try:
         return dict(json.loads(text))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

@@ -192,7 +192,7 @@ def _element_calls(text: str) -> Iterator[WrittenCall]:
 def _typed(text: str) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
 
 
@@ -239,7 +239,7 @@ def _only_json_calls(text: str) -> list[WrittenCall]:
             continue
         try:
             value, position = _DECODER.raw_decode(text, position)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return []
         if not (found := _json_calls(value)):
             return []
@@ -250,7 +250,7 @@ def _only_json_calls(text: str) -> list[WrittenCall]:
 def _leading_json(text: str) -> Any:
     try:
         return _DECODER.raw_decode(text)[0]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
@@ -290,7 +290,7 @@ def _python_calls(text: str) -> list[WrittenCall]:
                 return []
             nodes = statement.value.elts if isinstance(statement.value, ast.List) else [statement.value]
             calls += map(_python_call, nodes)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, TypeError, RecursionError, MemoryError:
         return []
     return calls
 

@@ -57,7 +57,7 @@ class Demands:
             met = without(met, TOKEN_LIMITS) | {self.limit_name: limit}
         return met
 
-    def after_refusal(self, words: str) -> Iterator["Demands"]:
+    def after_refusal(self, words: str) -> Iterator[Demands]:
         """What the server may be demanding with those words, the likeliest first."""
         for pattern, change in _REFUSALS:
             if re.search(pattern, words, re.IGNORECASE | re.DOTALL):
@@ -71,7 +71,7 @@ class Demands:
         plain = replace(self, takes_unknown_members=False)
         yield plain if self.reasoning == "required" else replace(plain, reasoning="refused")
 
-    def after_reply(self, message: RawMessage) -> "Demands":
+    def after_reply(self, message: RawMessage) -> Demands:
         """A server that seals its thoughts in a reply wants them back."""
         details = message.get("reasoning_details")
         signatures = [call["extra_content"] for call in message.get("tool_calls") or () if call.get("extra_content")]

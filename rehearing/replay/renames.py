@@ -20,7 +20,7 @@ class Renames:
     arguments: Mapping[str, Mapping[str, str]]
 
     @classmethod
-    def for_session(cls, configured: Mapping[str, str], session: Session) -> "Renames":
+    def for_session(cls, configured: Mapping[str, str], session: Session) -> Renames:
         """A version's `renames`, less those that the session was recorded with already."""
         known: dict[str, set[str]] = {}
         for decision in session.decisions if configured else ():
@@ -41,7 +41,7 @@ class Renames:
     def __bool__(self) -> bool:
         return bool(self.tools or self.arguments)
 
-    def back(self) -> "Renames":
+    def back(self) -> Renames:
         """The other direction. An old name that the model still uses is marked, so that it cannot pass for the new."""
         arguments = {self.tools.get(tool, tool): _inverted(names) for tool, names in self.arguments.items()}
         return Renames(_inverted(self.tools), arguments)

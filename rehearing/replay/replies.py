@@ -247,7 +247,7 @@ def _retry_after(headers: Mapping[str, str], words: str) -> float | None:
         return float(delay[1])
     try:
         return max(0.0, (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

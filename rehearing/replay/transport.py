@@ -86,7 +86,7 @@ class Transport:
         options: openai.RequestOptions = {"headers": self._headers, "timeout": _PROBE_SECONDS}
         try:
             body = self._client.get(url, cast_to=httpx2.Response, options=options).json()
-        except (openai.OpenAIError, httpx2.HTTPError, ValueError):
+        except openai.OpenAIError, httpx2.HTTPError, ValueError:
             return {}
         return body if isinstance(body, dict) else {}
 

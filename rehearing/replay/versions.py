@@ -47,7 +47,7 @@ class ResolvedVersion:
     code: str | None = None  # the hash of its agent's file
 
     @classmethod
-    def of(cls, config: Config, name: str, version: Version) -> "ResolvedVersion":
+    def of(cls, config: Config, name: str, version: Version) -> ResolvedVersion:
         mask = Masker(config.privacy).value
 
         def prompt(of: Version | None) -> str | None:

@@ -7,7 +7,7 @@ read for ever. Each document has its `format` number. One without is of format 1
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from evidence_schema.runs.history import TierChange
 from rehearing.config.settings import Price
@@ -24,19 +24,18 @@ from rehearing.run.explain.blame import Blame, Culprit, Edit
 from rehearing.run.plan import Change, Cost, Costs, Plan, PlannedVersion, ReadingDone, Summary
 
 FORMAT = 2
-T = TypeVar("T")
 Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Form(Generic[T]):
+class Form[T]:
     """How one kind of value is written as JSON, and read back."""
 
     write: Callable[[T], Any]
     read: Callable[[Any], T]
 
 
-def _record(build: Callable[..., T], plain: str = "", **forms: Form[Any]) -> Form[T]:
+def _record[T](build: Callable[..., T], plain: str = "", **forms: Form[Any]) -> Form[T]:
     """An object with the `plain` keys as they are, and the others in their forms. A missing key takes its default."""
     keys = plain.split()
 
@@ -50,7 +49,7 @@ def _record(build: Callable[..., T], plain: str = "", **forms: Form[Any]) -> For
     return Form(write, read)
 
 
-def _optional(form: Form[T]) -> Form[T | None]:
+def _optional[T](form: Form[T]) -> Form[T | None]:
     return Form(lambda value: value and form.write(value), lambda data: data and form.read(data))
 
 
@@ -58,7 +57,7 @@ def _many(form: Form[Any], build: Callable[[Any], Any] = list) -> Form[Any]:
     return Form(lambda values: list(map(form.write, values)), lambda data: build(map(form.read, data)))
 
 
-def _document(form: Form[T], from_format_1: Callable[[Json], Json] = dict) -> Form[T]:
+def _document[T](form: Form[T], from_format_1: Callable[[Json], Json] = dict) -> Form[T]:
     def read(data: Json) -> T:
         if data.get("format", 1) > FORMAT:
             raise UserError("This run was stored by a newer release of Rehearing. Upgrade to read it.")

@@ -134,7 +134,7 @@ def _unpacked(body: bytes, encoding: str) -> bytes:
             body = unpacker.decompress(body, MAX_BODY_BYTES + 1)
             if len(body) <= MAX_BODY_BYTES and not unpacker.eof:
                 raise EOFError
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         raise UserError(f"its {encoding} is damaged or cut short") from None
     if len(body) > MAX_BODY_BYTES:
         raise too_large(MAX_BODY_BYTES)

@@ -69,7 +69,7 @@ def diff(
         raise Done(Exit.REGRESSED)
 
 
-def _from_file(store: "Store", config: "Config", path: Path, mark: str) -> "Selection":
+def _from_file(store: Store, config: Config, path: Path, mark: str) -> Selection:
     """`mark` keeps the two files' sessions apart where they have the same ids."""
     from evidence_schema.sessions.candidates import recorded_ids
     from rehearing.conversation.masking import Masker

@@ -56,7 +56,7 @@ def proxy(
         remark("Some calls are not in the store yet. They are kept on disk, and the next command loads them.")
 
 
-def _check_storage(config: "Config") -> None:
+def _check_storage(config: Config) -> None:
     """Refuse to start where no call could reach the store. A database server that is only down may come back."""
     from contextlib import closing
 

@@ -41,7 +41,7 @@ def prune(
             _erase(settings, store, session, yes)
 
 
-def _prune(config: "Config", store: "Store", before: datetime, keep_runs: int, yes: bool) -> None:
+def _prune(config: Config, store: Store, before: datetime, keep_runs: int, yes: bool) -> None:
     from rehearing.run.upkeep import retention
     from rehearing_cli.output import say
 
@@ -57,7 +57,7 @@ def _prune(config: "Config", store: "Store", before: datetime, keep_runs: int, y
         say(f"Removed. Sessions: {done.sessions:,}; runs: {done.runs:,}; pieces of content: {done.content:,}.")
 
 
-def _erase(config: "Config", store: "Store", session: str, yes: bool) -> None:
+def _erase(config: Config, store: Store, session: str, yes: bool) -> None:
     from rehearing.conversation.masking import Masker
     from rehearing.report.folder import write_summaries
     from rehearing.run.upkeep import retention

@@ -82,5 +82,5 @@ def sessions(
         remark(f"These are the newest {len(page.sessions):,}; --limit lists more.")
 
 
-def _as_json(session: "Listed") -> dict[str, object]:
+def _as_json(session: Listed) -> dict[str, object]:
     return asdict(session) | {"time": session.time.isoformat(), "excerpt": session.excerpt and "".join(session.excerpt)}

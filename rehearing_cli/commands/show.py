@@ -43,7 +43,7 @@ def show(
     return output.emit(chain_json(chain)) if as_json else output.show(chain_lines(chain, full))
 
 
-def _request(config: "Config", session: "Session", number: int) -> None:
+def _request(config: Config, session: Session, number: int) -> None:
     from rehearing.report.chain import request_of
     from rehearing_cli.output import emit, remark
 
@@ -55,7 +55,7 @@ def _request(config: "Config", session: "Session", number: int) -> None:
     emit(body)
 
 
-def _run(store: "Store", run_id: str, as_json: bool) -> None:
+def _run(store: Store, run_id: str, as_json: bool) -> None:
     from evidence_schema.runs.logs import details_of, find_runs
     from rehearing.report import machine
     from rehearing.report.terminal.of_run import summary_lines

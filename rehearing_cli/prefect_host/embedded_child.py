@@ -87,7 +87,7 @@ async def _recording_events() -> AsyncIterator[None]:
         await consuming
 
 
-async def _warm_app() -> "FastAPI":
+async def _warm_app() -> FastAPI:
     """Prefect's app, after the first requests, which are slow. The parent is still busy with its own imports."""
     import httpx2
     from prefect.server.api.server import create_app

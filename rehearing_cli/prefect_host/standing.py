@@ -95,7 +95,7 @@ def start_team_server(processes: Processes, port: int, *, is_chosen: bool) -> st
     """
     try:
         socket.create_server((HOST, port)).close()
-    except (OSError, OverflowError):
+    except OSError, OverflowError:
         problem = f"Cannot listen on port {port} for the team's server. Choose another with --serve-port."
         if is_chosen:
             raise UserError(problem) from None

@@ -3,14 +3,11 @@
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
 
 from rehearing.errors import UserError
 
-Part = TypeVar("Part")
 
-
-class Groups(Generic[Part]):
+class Groups[Part]:
     """Parts under keys, in a temporary SQLite file. It is nameless and private, so only our own pickles are read."""
 
     def __init__(self) -> None:
@@ -39,7 +36,7 @@ class Groups(Generic[Part]):
             self._database.close()
 
 
-def grouped(parts: Iterable[tuple[str, Part]]) -> Iterator[tuple[str, list[Part]]]:
+def grouped[Part](parts: Iterable[tuple[str, Part]]) -> Iterator[tuple[str, list[Part]]]:
     """Each key with its parts, in order of first appearance."""
     groups: Groups[Part] = Groups()
     for key, part in parts:

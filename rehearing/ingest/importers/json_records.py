@@ -108,7 +108,7 @@ def _line_value(text: str) -> Any:
     """The object or list on a sound line of JSON Lines, or None."""
     try:
         value = json.loads(text)
-    except (ValueError, RecursionError, MemoryError):
+    except ValueError, RecursionError, MemoryError:
         return None
     is_utf8 = text.isascii() or not NOT_UTF8.search(text)
     return value if isinstance(value, dict | list) and is_utf8 and not too_deep(value, text) else None

@@ -72,7 +72,7 @@ def read(records: Records, now: datetime, complain: Complain) -> Iterator[tuple[
             yield rows[0].place, session
 
 
-def _session(rows: list[_Row], gaps: "_Gaps", now: datetime) -> Session:
+def _session(rows: list[_Row], gaps: _Gaps, now: datetime) -> Session:
     first = rows[0].message
     line = {key: value for row in reversed(rows) for key, value in only(row.message, _OF_THE_SESSION).items()}
     key = session_key(first)

@@ -46,7 +46,7 @@ def from_line(line: Json, now: datetime) -> Session:
     if line.get(DETAIL):
         try:
             _add_detail(session, line[DETAIL])
-        except (ValueError, TypeError, LookupError, AttributeError):
+        except ValueError, TypeError, LookupError, AttributeError:
             raise UserError(f"`{DETAIL}` is not as `rehearing export` writes it; remove that key") from None
     return session
 

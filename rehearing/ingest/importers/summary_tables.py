@@ -113,7 +113,7 @@ def _opening(user_input: Any, snapshot: Any) -> _Draft:
         try:
             messages = ast.literal_eval(messages)  # as `str(messages)` wrote it
             messages = unquoted(json.dumps(messages))
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        except ValueError, TypeError, SyntaxError, RecursionError, MemoryError:
             messages = None
     if isinstance(messages, list) and not any(map(message_problem, messages)):
         asked = max((i + 1 for i, message in enumerate(messages) if message["role"] == "user"), default=0)

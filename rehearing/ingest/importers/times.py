@@ -19,7 +19,7 @@ def to_time(value: Any) -> datetime:
         time = time if time.tzinfo else time.replace(tzinfo=UTC)
         if is_plausible(time):
             return time
-    except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
+    except ValueError, OverflowError, parser.UnknownTimezoneWarning:
         pass
     raise UserError(f"the time {text!r} is unclear; write it like 2026-12-28T09:14:00+08:00")
 

@@ -27,7 +27,7 @@ class Recording:
         self._spool, self._loader, self._labels = spool, loader, labels
         self.is_failing = False  # the last call could not be written
 
-    def watch(self, method: str, url: URL, body: bytes, *, received: Headers, sent: Headers) -> "Watch | None":
+    def watch(self, method: str, url: URL, body: bytes, *, received: Headers, sent: Headers) -> Watch | None:
         """A watch for the request, if it is a model call."""
         if (header(received, b"upgrade") or "").lower() == "websocket":
             warn_once("websocket", "a WebSocket is neither passed on nor recorded. Have the client use HTTP.")

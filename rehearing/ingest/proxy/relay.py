@@ -95,7 +95,7 @@ class Proxy:
         async with reply:
             try:
                 await _stream(reply, watch, send)
-            except (aiohttp.ClientError, OSError):
+            except aiohttp.ClientError, OSError:
                 # The reply is left unfinished, so that uvicorn drops the connection and the client sees the break too.
                 if watch:
                     watch.end(cut="the upstream broke off before the reply was finished")

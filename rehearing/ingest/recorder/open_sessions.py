@@ -70,7 +70,7 @@ class OpenSession:
 class OpenSessions:
     """All that one recorder has open. Use it through `in_turn`."""
 
-    alive: ClassVar["WeakSet[OpenSessions]"] = WeakSet()
+    alive: ClassVar[WeakSet[OpenSessions]] = WeakSet()
 
     def __init__(self, spool: Spool, loader: Loader, labels: dict[str, Any]) -> None:
         self.spool, self.loader, self._labels = spool, loader, labels

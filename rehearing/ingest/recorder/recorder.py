@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, get_args, overload
+from typing import Any, get_args, overload
 from uuid import uuid4
 
 from evidence_schema.records import Tier
@@ -18,9 +18,6 @@ from rehearing.ingest.recorder.tool_hook import watched
 from rehearing.ingest.recorder.transport import attach
 from rehearing.ingest.safety import in_turn, safely, warn_once
 from rehearing.ingest.spool import Spool, masker_of
-
-Client = TypeVar("Client")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _WAIT_AT_EXIT = 3.0
 # One for each config, so that a recorder made per request does not cost a process.
@@ -46,7 +43,7 @@ class Recorder:
         # None if the config cannot be read: without its privacy rules, nothing may be written.
         self._sessions = None if _is_in_a_run() else safely(_open_sessions, config, labels)
 
-    def wrap(self, client: Client) -> Client:
+    def wrap[Client](self, client: Client) -> Client:
         """Record the model calls of a client and its copies, and return it.
 
         It is a client of `openai`, `anthropic` or `ollama`, or a LangChain chat model that uses one.
@@ -57,9 +54,13 @@ class Recorder:
         return client
 
     @overload
-    def tool(self, function: Function, /, *, writes: bool | None = None, name: str | None = None) -> Function: ...
+    def tool[Function: Callable[..., Any]](
+        self, function: Function, /, *, writes: bool | None = None, name: str | None = None
+    ) -> Function: ...
     @overload
-    def tool(self, /, *, writes: bool | None = None, name: str | None = None) -> Callable[[Function], Function]: ...
+    def tool[Function: Callable[..., Any]](
+        self, /, *, writes: bool | None = None, name: str | None = None
+    ) -> Callable[[Function], Function]: ...
     def tool(self, function: Any = None, /, *, writes: bool | None = None, name: str | None = None) -> Any:
         """Record a tool's runs. `writes` says whether it changes anything; `name` is what the model calls it."""
         if function is None:

@@ -9,9 +9,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FrameType
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 _GENERATOR = CO_GENERATOR | CO_ASYNC_GENERATOR
 _ASYNC = CO_COROUTINE | CO_ASYNC_GENERATOR
@@ -19,15 +16,15 @@ _ENTERING = frozenset({"__enter__", "__aenter__", "enter_context", "enter_async_
 
 
 @dataclass(eq=False, slots=True)
-class Scope(Generic[T]):
+class Scope[T]:
     """One `with` block of a session."""
 
     value: T
     frame: FrameType | None  # None: it has ended
-    outer: "Scope[T] | None"
+    outer: Scope[T] | None
 
 
-class Scopes(Generic[T]):
+class Scopes[T]:
     """The blocks that are open."""
 
     def __init__(self) -> None:

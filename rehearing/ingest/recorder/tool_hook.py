@@ -13,7 +13,7 @@ from rehearing.ingest.recorder.open_sessions import OpenSession, OpenSessions
 from rehearing.ingest.recorder.readable import error_text, readable, readable_text
 from rehearing.ingest.safety import in_turn, safely
 
-_inside: ContextVar["_WatchedRun | None"] = ContextVar("rehearing_tool", default=None)
+_inside: ContextVar[_WatchedRun | None] = ContextVar("rehearing_tool", default=None)
 
 
 def watched(
@@ -66,7 +66,7 @@ class _WatchedRun:
         self._sessions, self._run = sessions, run
         self._session: OpenSession | None = None
 
-    def __enter__(self) -> "_WatchedRun":
+    def __enter__(self) -> _WatchedRun:
         self._outer = _inside.get()
         in_turn(self._claim, self._sessions.scopes.current())
         _inside.set(self)

@@ -105,7 +105,7 @@ class _StandIn:
         return self.original.build_request(*arguments, **options)
 
     @contextmanager
-    def _watching(self, request: Any, options: dict[str, Any]) -> Iterator["_Watch | None"]:
+    def _watching(self, request: Any, options: dict[str, Any]) -> Iterator[_Watch | None]:
         watch = safely(self._watch, request, options.get("stream", False))
         try:
             yield watch
@@ -114,7 +114,7 @@ class _StandIn:
                 watch.end(error)
             raise
 
-    def _watch(self, request: Any, is_read_later: bool) -> "_Watch | None":
+    def _watch(self, request: Any, is_read_later: bool) -> _Watch | None:
         if (protocol := protocol_for(request.method, request.url.path, self._sessions.spool.masker)) is None:
             return None
         if is_read_later and (offer := request.headers.get("accept-encoding")):

@@ -125,7 +125,7 @@ class Pool:
             control = baseline.hits[index] if index < baseline.drawn else not will_be_drawn
             yield Block(Count(shows, 1), Count(control, 1))
 
-    def _kinds_of_rounds(self, sessions: Sequence[SessionDraws]) -> Iterator["_Rounds"]:
+    def _kinds_of_rounds(self, sessions: Sequence[SessionDraws]) -> Iterator[_Rounds]:
         """One for each kind of decision at which the first pass failed in a way that the next draws did not repeat."""
         now_and_then: dict[DecisionKind, list[tuple[SessionDraws, Tally]]] = defaultdict(list)
         steady = set()

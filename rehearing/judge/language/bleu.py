@@ -34,4 +34,4 @@ def _shared(given: list[str], wanted: list[str], n: int) -> int:
     if len(distinct) == len(grams) or not common:
         return len(common)
     counts, limits = Counter(grams), Counter(others)
-    return sum(map(min, map(counts.__getitem__, common), map(limits.__getitem__, common)))
+    return sum(map(min, map(counts.__getitem__, common), map(limits.__getitem__, common), strict=False))

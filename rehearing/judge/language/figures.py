@@ -72,7 +72,7 @@ def read_result(text: str) -> Result:
     counts = {text.count("\n") + 1, text.count("), (") + 1}
     try:
         figures = tuple(_fields(json.loads(text), "", "", counts))
-    except (ValueError, RecursionError, OverflowError):
+    except ValueError, RecursionError, OverflowError:
         figures = tuple(figures_in(text))
         counts |= {text.count(",") + 1, len(text.split())}
     return Result(figures, frozenset(counts))

@@ -41,7 +41,7 @@ def tree(source: str, *, commutes: bool = False) -> Tree | None:
         return None
     try:
         return _tree(ast.parse(source, _FILE_NAME), commutes)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):  # MemoryError is the parser's own stack
+    except SyntaxError, ValueError, RecursionError, MemoryError:  # MemoryError is the parser's own stack
         return None
 
 

@@ -39,5 +39,5 @@ def format_violation(text: str, response_format: Any) -> str | None:
         return violation(schema, value)
     try:
         return violation(schema, json.loads(spoken(text)))  # a schema may ask for one text or number
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return "it is not JSON"

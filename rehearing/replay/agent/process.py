@@ -36,7 +36,7 @@ class Incoming:
 
     route: str
     body: Any
-    _answer: "queue.Queue[tuple[int, str, bytes]]" = field(default_factory=queue.Queue)
+    _answer: queue.Queue[tuple[int, str, bytes]] = field(default_factory=queue.Queue)
 
     def answer(self, body: Any, status: int = 200) -> None:
         """Answer with JSON."""

@@ -17,7 +17,7 @@ TIMEOUT = 20.0  # for a whole try; Apprise gives a silent socket 4 seconds
 _TITLE_MARKUP = len("<b></b><br />\r\n")  # the most that Apprise adds when it joins title and body
 
 
-def services(url: str) -> "list[NotifyBase]":
+def services(url: str) -> list[NotifyBase]:
     """The services behind a chat URL. One that Apprise cannot read raises `UserError`."""
     import apprise
 
@@ -55,7 +55,7 @@ def _as_apprise(url: str) -> str:
     return url
 
 
-def _delivered(service: "NotifyBase", message: Message) -> bool:
+def _delivered(service: NotifyBase, message: Message) -> bool:
     from apprise import Apprise, NotifyFormat, OverflowMode
     from apprise.conversion import convert_between
 

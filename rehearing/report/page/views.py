@@ -103,7 +103,7 @@ class JudgmentView:
     problem: str | None
 
     @classmethod
-    def of(cls, judgment: Judgment) -> "JudgmentView":
+    def of(cls, judgment: Judgment) -> JudgmentView:
         """The whole judgment."""
         return cls(judgment.question.topic.wording, judgment.question.labelled, judgment.answer, judgment.problem)
 
@@ -118,7 +118,7 @@ class ReviewView:
     why: str | None
 
     @classmethod
-    def of(cls, review: Review) -> "ReviewView":
+    def of(cls, review: Review) -> ReviewView:
         """The review, dated to the day."""
         return cls(review.choice, review.reviewer, f"{review.reviewed_at:%Y-%m-%d}", review.reason)
 
@@ -137,7 +137,7 @@ class FindingView:
     judgments: list[JudgmentView] | None = None
 
     @classmethod
-    def of(cls, found: Finding, origin: Origin | None) -> "FindingView":
+    def of(cls, found: Finding, origin: Origin | None) -> FindingView:
         """The whole finding."""
         draws, judgments = (found.target_draws, found.baseline_draws), list(map(JudgmentView.of, found.judgments))
         return cls(found.level, found.message, found.code, found.standing, *draws, origin, judgments or None)
@@ -170,7 +170,7 @@ class SessionRow:
         tags: Sequence[str] = (),
         past: str | None = None,
         against: str | None = None,
-    ) -> "SessionRow":
+    ) -> SessionRow:
         """The row, with the session's worst finding alone. `command` is the one that reproduces it."""
         is_noise = result.verdict == "pass" and any(f.standing in ("noise", "unsteady") for f in result.findings)
         return cls(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from evidence_schema.codec import to_text
 from rehearing.config.settings import Version
@@ -28,7 +28,6 @@ from rehearing.run.stages.allowance import Allowance, Budget
 from rehearing.run.stages.asking import replayer_for
 from rehearing.run.stages.meter import Meter
 
-T = TypeVar("T")
 _MOST_FAULTS = 2  # in the draws of one mix at one site. The endpoint has tried each request several times
 
 
@@ -55,7 +54,7 @@ class Drawer:
         self._endpoints: dict[str, Endpoint] = {}
         self._reader: StoringReader | None = None
 
-    def serve(self, search: Searching[T]) -> T:
+    def serve[T](self, search: Searching[T]) -> T:
         """Draw until the search has its result."""
         while True:
             try:

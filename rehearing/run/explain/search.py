@@ -9,14 +9,13 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from math import ceil, log
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from rehearing.judge.confirmation.statistics import e_value, evidence
 from rehearing.judge.findings import Count
 from rehearing.judge.suspects import CauseKey
 from rehearing.run.explain.blame import AGENT, MODEL, Blame, Culprit, Doubt, Edit, Mix, Part
 
-T = TypeVar("T")
 Unit = tuple[Edit, ...]  # edits that are tried as one
 BASELINE: Mix = frozenset()
 
@@ -48,7 +47,7 @@ class Want(NamedTuple):
     draws: int
 
 
-Searching = Generator[list[Want], None, T]
+type Searching[T] = Generator[list[Want], None, T]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -67,7 +66,7 @@ class _Stopped(Exception):
         self.doubt = doubt
 
 
-def together(searches: Iterable[Searching[T]]) -> Searching[list[T]]:
+def together[T](searches: Iterable[Searching[T]]) -> Searching[list[T]]:
     """One search that makes all of those side by side, and gives their results in order."""
     going = dict(enumerate(searches))
     results = {}
@@ -105,7 +104,7 @@ def blames_of(cause: CauseKey, cases: Sequence[Case]) -> Searching[list[Blame]]:
     return list(found.values())
 
 
-def _spread(blame: Blame, others: list["_Search"], to_all: bool) -> Searching[tuple[Blame, list["_Search"]]]:
+def _spread(blame: Blame, others: list[_Search], to_all: bool) -> Searching[tuple[Blame, list[_Search]]]:
     """The blame with the other sessions that it covers, and the searches of those that it does not."""
     holds: dict[_Search, bool | None] = {}
     some = others if to_all else others[:: ceil(len(others) / _MOST_OTHERS) or 1]

@@ -37,7 +37,7 @@ class _Text:
     gaps: list[str]
 
     @classmethod
-    def of(cls, text: str) -> "_Text":
+    def of(cls, text: str) -> _Text:
         end = len(text.rstrip())
         opening = _OPENING.match(text, 0, end)
         start = opening.end() if opening else 0

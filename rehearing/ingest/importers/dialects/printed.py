@@ -28,6 +28,6 @@ def fields_of(text: str) -> Json:
         if mark[1] in ("role", "content", "tool_call_id", "tool_calls"):
             try:
                 fields[mark[1]] = ast.literal_eval(text[mark.end() : end])
-            except (ValueError, SyntaxError, TypeError):
+            except ValueError, SyntaxError, TypeError:
                 return {}
     return fields

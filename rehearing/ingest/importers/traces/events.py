@@ -260,7 +260,7 @@ def _ai_sdk_choice(span: Span) -> Any:
 def _number(value: Any) -> float | None:
     try:
         number = float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     if not math.isfinite(number):
         return None

@@ -116,7 +116,7 @@ def whole_number(value: Any) -> int | None:
     """A count or a time, which OTLP writes as text. 0 means unset."""
     try:
         number = int(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     return number if 0 < number < 2**63 else None
 
