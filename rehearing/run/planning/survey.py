@@ -46,7 +46,7 @@ def surveyed(
     agents: set[str] = set()
     without_tools: Counter[str] = Counter()  # decisions, by agent
     writing: set[str] = set()
-    first_with: dict[frozenset[str], str] = {}  # a session for each set of tools
+    shortest_with: dict[str, str] = {}  # by tool
     tokens = output_tokens = 0
     for session in load_sessions(store, ids):
         own = [decision for decision in session.decisions if plan.agent in (None, decision.agent)]
@@ -62,7 +62,8 @@ def surveyed(
         calls = [call for decision in own for call in decision.output.calls]
         if any(toolbox.writes(call.name, json_object(call.arguments)) for call in calls):
             writing.add(session.id)
-        first_with.setdefault(frozenset(call.name for call in calls), session.id)
+        for name in {call.name for call in calls}:
+            shortest_with[name] = min(shortest_with.get(name, session.id), session.id, key=sizes.__getitem__)
         output_tokens += sum(message_tokens(decision.output) for decision in own)
         before = [0, *accumulate(map(message_tokens, session.messages))]
         tokens += sum(before[d.position] for d in own) + len(own) * estimated_tokens(to_text(session.tools or ""))
@@ -78,9 +79,9 @@ def surveyed(
     return replace(
         plan,
         sessions=sizes,
-        # Failing last time says most, then having failed with any target. Sessions with the same tools tend to fail
-        # together, so one of each kind comes next, and then those that write.
-        risks=_ranked(broken, breaks, set(first_with.values()), writing),
+        # Failing last time says most, then having failed with any target. Sessions with the same tool tend to fail
+        # together, so the shortest for each tool comes next, and then those that write.
+        risks=_ranked(broken, breaks, set(shortest_with.values()), writing),
         broken=broken,
         output_tokens=output_tokens,
         older=tuple(older),

@@ -13,7 +13,7 @@ from rehearing.run.ledger import EARLY, FIRST, REFERENCE, add_logs, result_row
 from rehearing.run.plan import Plan
 from rehearing.run.stages.reading import Reading
 from rehearing.run.stages.references import add_earlier_draws
-from rehearing.run.stages.work import Work, batch, in_order, wanting
+from rehearing.run.stages.work import Work, batch, in_order, reading_batch, wanting
 
 _FIRST_WAVE = 3  # sessions, or as many as the server takes at once. Each further wave is a third larger
 _MOST_DRAWS = 14
@@ -49,15 +49,13 @@ def _before_all_is_known(plan: Plan) -> Pooled:
 
 
 def _steady_failures(job: Job, plan: Plan, ids: list[str]) -> Iterator[tuple[SessionDraws, str]]:
-    """Sessions with the name of a suspected failure that each opening draw has shown, and that needs no reader."""
+    """Sessions, each with the name of a suspected failure that every opening draw has shown."""
     sessions: dict[str, SessionDraws] = {}
     add_logs(sessions, plan, logs_of(job.store, ids, regression_id=plan.regression_id, stage=FIRST))
     for session in (sessions[key] for key in ids if key in sessions):
         for tally in session.tallies(_before_all_is_known(plan)):
-            suspect, draws = tally.suspect, tally.target
-            may_be_lowered = any(found.awaits_reader and found.level == "fail" for found in suspect.findings)
-            if suspect.level == "fail" and not may_be_lowered and draws.always and draws.drawn >= OPENING_DRAWS:
-                yield session, suspect.name
+            if tally.suspect.level == "fail" and tally.target.always and tally.target.drawn >= OPENING_DRAWS:
+                yield session, tally.suspect.name
                 break
 
 
@@ -82,6 +80,9 @@ def _confirm(
         if wanting(reading.while_drawing(session), side, _MOST_DRAWS, pooled, name):
             yield from batch(job, plan, stage, [key], kept=kept, **settings)
             add_logs({key: session}, plan, logs_of(job.store, [key], regression_id=plan.regression_id, stage=stage))
+    tallies = reading.read(session)[0].tallies(pooled)
+    if any(tally.standing == "confirmed" and tally.suspect.awaits_reader for tally in tallies):  # it may be excused
+        yield from reading_batch(job, plan, [key])
     result = reading.read(session)[0].result(pooled).with_only_what_is_confirmed()
     if result.verdict != "fail":
         return False

@@ -17,12 +17,12 @@ from rehearing.judge.confirmation.tally import MOST_DRAWS
 from rehearing.judge.results import Result
 from rehearing.judge.suspects import CauseKey
 from rehearing.run.job import Job
-from rehearing.run.ledger import EARLY, FIRST, READ, REFERENCE, add_logs, result_row
+from rehearing.run.ledger import EARLY, FIRST, REFERENCE, add_logs, result_row
 from rehearing.run.plan import Plan
 from rehearing.run.stages.early import in_waves, is_worth_waves
 from rehearing.run.stages.reading import Reading
 from rehearing.run.stages.references import add_earlier_draws
-from rehearing.run.stages.work import Work, batch, doing, wanting
+from rehearing.run.stages.work import Work, batch, reading_batch, wanting
 
 # The target draws and the baseline catches up, so many times: the draws that a suspect may have by the end of each,
 # and the rounds across sessions. Only in the last does the target draw more than is likely to settle a suspect.
@@ -100,11 +100,10 @@ class _Confirmation:
             yield from self._stage(f"{side}-round-{self._rounds[side]}", list(points), points=points)
 
     def reading(self) -> Iterator[list[Work]]:
-        """A stage for all open questions. It is one chunk, so that each is asked once, and topic by topic."""
-        plan, ids = self._plan, sorted(self._questioned)
-        if ids and plan.reader:
-            self._job.watcher.stage(f"{doing(READ)} {plan.reader.name}", len(ids))
-            yield [Work(plan.regression_id, READ, plan.reader.name, tuple(ids), allowance=0)]
+        """A stage for all open questions."""
+        ids = sorted(self._questioned)
+        for work in reading_batch(self._job, self._plan, ids):
+            yield work
             self._take_stock(ids)
 
     def has_failed_fast(self) -> bool:

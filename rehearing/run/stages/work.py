@@ -110,3 +110,10 @@ def batch(
         )
         for chunk in chunks
     ]
+
+
+def reading_batch(job: Job, plan: Plan, ids: Sequence[str]) -> Iterator[list[Work]]:
+    """The reader's turn for those sessions. It is one chunk, so that each question is asked once, topic by topic."""
+    if ids and plan.reader:
+        job.watcher.stage(f"{doing(READ)} {plan.reader.name}", len(ids))
+        yield [Work(plan.regression_id, READ, plan.reader.name, tuple(ids), allowance=0)]

@@ -5,10 +5,12 @@ from itertools import takewhile
 import pytest
 
 from benchmarks.loopback import Raw, completion
+from rehearing.judge.reading.questions import Topic
 from rehearing.run.inline import run_inline
 from rehearing.run.plan import Request
 from rehearing.run.progress import Watcher
 from tests.chat import call, cancellation, does, line, says, user
+from tests.readers import answering, as_model
 
 OLLAMA = {"/api/tags": {"models": [{"name": "old", "digest": "a"}, {"name": "new", "digest": "b"}]}}
 
@@ -56,7 +58,7 @@ def test_a_server_that_refuses_several_draws_is_asked_for_one(project):
     assert sum("n" in request for request in project.server.requests) == 2  # once for each version
 
 
-def test_the_sessions_that_failed_before_come_first_then_one_of_each_kind_and_then_those_that_write(project):
+def test_the_sessions_that_failed_before_come_first_then_one_for_each_tool_and_then_those_that_write(project):
     project.add(line("long", user("Stock?"), *does("stock"), *does("price"), *does("poll"), says("Two.")))
     project.add(line("longer", user("More?"), *does("stock"), *does("price"), *does("poll"), says("No.")))
     project.add(cancellation(1), cancellation(2), cancellation(3))
@@ -184,3 +186,15 @@ def test_a_run_that_has_regressed_spends_two_draws_of_each_version_on_a_warning(
     found = {result.session_id: result.findings[0] for result in project.run().results}
     assert (found["s2"].level, found["s2"].target_draws, found["s2"].baseline_draws) == ("warning", (2, 2), (0, 2))
     assert found["s0"].level == "fail"
+
+
+@pytest.mark.parametrize(("needed", "stops"), [("yes", True), ("no", False)])
+def test_a_failure_that_the_reader_might_excuse_is_read_before_it_is_told(project, needed, stops):
+    project.configure(reader="enabled = true")
+    project.add(*(line(f"s{n}", user(f"Stock of {n}?"), *does("stock", "two"), says("Some.")) for n in range(9)))
+    project.models["old"] = as_model(
+        lambda question: needed if question.topic == Topic.NEEDED else answering()(question)
+    )
+    project.models["new"] = lambda request: says("Some.")
+    summary = project.run(fail_fast=True).summary
+    assert (summary.counts["fail"], summary.not_judged) == ((1, 8) if stops else (0, 0))
