@@ -16,7 +16,7 @@ import pytest
 from prefect import get_client
 
 RUN = """
-import os, sys
+import os, sys, time
 from rehearing.errors import UserError
 from rehearing_cli.prefect_host.embedded import prefect_api
 
@@ -34,7 +34,8 @@ with prefect_api() as ready:
         create_markdown_artifact("all done", key="summary")
         if "wait" in sys.argv:
             print(os.environ["PREFECT_API_URL"], flush=True)
-            sys.stdin.read()
+            for _ in range(1800):  # one long wait would miss a signal that comes just before it begins
+                time.sleep(0.1)
 
     try:
         ready()
