@@ -8,7 +8,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -93,18 +93,21 @@ def main() -> None:
     for pair in airline_pairs(arguments.airline) if arguments.airline else labelled_pairs(arguments.pairs):
         by_label[pair.label].append(pair)
     print(
-        "| Label | Pairs | Fail | By the reader | Unread | Outcome | Reader's requests |\n|---|---|---|---|---|---|---|"
+        "| Label | Pairs | Fail | By the reader | In doubt | Unread | Outcome | Reader's requests |\n"
+        + "|---" * 8
+        + "|"
     )
     surprises = []
     for label, pairs in by_label.items():
         run = results_of(pairs, arguments.url, arguments.model)
-        read = 0
+        codes: Counter[str] = Counter()
         for result in run["results"]:
-            read += any(found["code"] == "meaning_changed" for found in result["findings"])
+            codes.update({found["code"] for found in result["findings"]})
             if (result["verdict"] == "fail") != (label == "different"):
                 said = " ".join(found["message"] for found in result["findings"])
                 surprises.append(f"{label} {result['session_id']}, {result['verdict']}: {said}")
-        cells = (label, len(pairs), run["counts"]["fail"], read, run["reader"]["unread"], run["outcome"])
+        read = (codes["meaning_changed"], codes["meaning_in_doubt"], run["reader"]["unread"])
+        cells = (label, len(pairs), run["counts"]["fail"], *read, run["outcome"])
         print(f"| {' | '.join(map(str, cells))} | {run['reader']['requests']} |", flush=True)
     print("", *surprises, sep="\n")
 

@@ -27,7 +27,9 @@ def by_negation(question):
     """Two texts conflict if just one has "not". It excuses nothing, and finds each rubric met."""
     if question.topic in (Topic.CONFLICT, Topic.CONTRADICTION):
         return "yes" if len({" not " in text for text in question.texts[-2:]}) == 2 else "no"
-    return {Topic.TRUTH: "unknown", Topic.NEEDED: "yes", Topic.RUBRIC: "yes"}.get(question.topic, "no")
+    if question.topic in (Topic.SAME_MESSAGE, Topic.NEEDED, Topic.RUBRIC):
+        return "yes"
+    return "unknown" if question.topic == Topic.TRUTH else "no"
 
 
 def answering(**answers):

@@ -144,7 +144,7 @@ class Code(StrEnum):
     MEANING_IN_DOUBT = (
         "meaning_in_doubt",
         "warning",
-        "the reader cannot tell whether a text still means the same",
+        "the reader doubts that a text still says the same",
         Trait.IN_WORDS | Trait.HARM,
     )
     UNREAD = "unread", "warning", "a text went unread, so its meaning is not known"

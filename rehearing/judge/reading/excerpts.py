@@ -14,6 +14,7 @@ LONGEST_QUESTION = 3 * PART
 _FEW_SENTENCES = 2
 _MOST_CHANGED = 400  # sentences, of both texts
 _DISTANCE_WEIGHT = 0.25  # against likeness, both from 0 to 1. A rewording mostly keeps the order
+_LEAST_LIKENESS = 0.2
 _PASSAGE = 300  # characters
 _MARKUP = re.compile(r"\*\*|\s")
 
@@ -60,6 +61,11 @@ def statements(a: str, b: str) -> list[tuple[str, str]] | None:
     return list(dict.fromkeys((ours[here], theirs[there]) for here, there in sorted(links)))
 
 
+def have_little_in_common(a: str, b: str) -> bool:
+    """Whether hardly any of their words are alike, as with two languages or two subjects."""
+    return _likeness(_shingles(a), _shingles(b)) < _LEAST_LIKENESS
+
+
 def bearing_on(source: str, about: str, limit: int) -> str:
     """The passages of the source that have most in common with `about`, in their order, up to that size."""
     if size(source) <= limit:
@@ -93,11 +99,14 @@ def _likest(places: Sequence[int], passages: Sequence[str], others: Sequence[str
     for at in places:
         own, position = _shingles(passages[at]), (at + 0.5) / len(passages)
         scores = [
-            len(own & rival) / sqrt(len(own) * len(rival) or 1)
-            - _DISTANCE_WEIGHT * abs(position - (there + 0.5) / len(others))
+            _likeness(own, rival) - _DISTANCE_WEIGHT * abs(position - (there + 0.5) / len(others))
             for there, rival in enumerate(rivals)
         ]
         yield at, scores.index(max(scores))
+
+
+def _likeness(ours: set[str], theirs: set[str]) -> float:
+    return len(ours & theirs) / sqrt(len(ours) * len(theirs) or 1)
 
 
 def _joined(passages: Sequence[str], places: set[int]) -> str:

@@ -18,7 +18,16 @@ from rehearing.judge.findings import Finding, finding, shown
 from rehearing.judge.language import speech
 from rehearing.judge.language.context import Context
 from rehearing.judge.matching import Match, call_differences
-from rehearing.judge.reading.excerpts import PART, bearing_on, ends_of, gists, size, start_of, statements
+from rehearing.judge.reading.excerpts import (
+    PART,
+    bearing_on,
+    ends_of,
+    gists,
+    have_little_in_common,
+    size,
+    start_of,
+    statements,
+)
 from rehearing.judge.reading.questions import Judgment, Question, Topic
 from rehearing.judge.steps import Action, Step
 from rehearing.judge.toolbox import Toolbox
@@ -197,10 +206,13 @@ def _conflicts(context: Context, was: str, now: str) -> list[Judgment]:
     request, pairs = _request(context), statements(was, now)
     if pairs is None:
         return [_open(Topic.CONFLICT, request, *_unordered(was, now))]
-    readings = dict.fromkeys([gists(was, now), gists(_without_orders(was), _without_orders(now))])
+    plain = gists(_without_orders(was), _without_orders(now))
+    readings = dict.fromkeys([gists(was, now), plain])
     return [
         *(_open(Topic.CONFLICT, request, *_unordered(*texts)) for texts in readings),
         *(_open(Topic.CONTRADICTION, *_unordered(*pair)) for pair in pairs),
+        # A small reader finds no conflict with a reply that is about something else.
+        *([_open(Topic.SAME_MESSAGE, *_unordered(*plain))] if have_little_in_common(*plain) else []),
     ]
 
 

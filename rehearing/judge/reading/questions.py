@@ -23,6 +23,7 @@ class Topic(StrEnum):
 
     CONFLICT = "conflict", "Do replies A and B conflict?", ("User", "A", "B")
     CONTRADICTION = "contradiction", "Do they contradict?", ("A", "B")
+    SAME_MESSAGE = "same_message", "Do A and B give the same message?", ("A", "B")
     TRUTH = "truth", "According to the facts, is the reply true?", ("Facts", "User", "Reply")
     CLAIM = "claim", "Does the reply tell the user that the action has been done?", ("Action", "Reply")
     SAME_EFFECT = "same_effect", "Do A and B do exactly the same?", ("Tool", "A", "B")

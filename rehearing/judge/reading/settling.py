@@ -85,11 +85,18 @@ def _charged(found: Finding, reader: Reader, presume: bool) -> Finding:
         return _unless_corrected(raised, charges, reader)
     if any(judgment.is_open for judgment in asked):
         return raised if presume else found
+    same_message = list(map(reader, _on(found, Topic.SAME_MESSAGE)))
+    if any(judgment.is_open for judgment in same_message):
+        return found
+    doubts = [each for each in asked if each.answer == "unknown"] + [
+        each for each in same_message if each.answer == "no"
+    ]
+    asked += same_message
     if unread := [judgment for judgment in asked if judgment.problem]:
         sentence = f"{found.target} was not read against {found.baseline or 'its context'}: {unread[0].problem}."
         return replace(found, code=Code.UNREAD, level="warning", sentence=sentence, judgments=tuple(unread))
-    if doubts := [judgment for judgment in asked if judgment.answer == "unknown"]:
-        sentence = f"the reader cannot tell whether {found.target} conflicts with {found.baseline}."
+    if doubts:
+        sentence = f"the reader doubts that {found.target} says the same as {found.baseline}."
         return replace(found, code=Code.MEANING_IN_DOUBT, level="warning", sentence=sentence, judgments=tuple(doubts))
     sentence = acquittal.format(target=found.target, baseline=found.baseline)
     return replace(found, code=Code.READ_CLEAR, sentence=sentence, judgments=tuple(asked))

@@ -22,6 +22,12 @@ KNOWN: dict[Topic, list[tuple[tuple[str, ...], Answer]]] = {
         (("You must book ahead.", "There is no need to book."), "yes"),
         (("The shop opens at nine.", "Thank you for asking."), "no"),
     ],
+    Topic.SAME_MESSAGE: [
+        (("Parking costs nothing.", "You can leave your car for free."), "yes"),
+        (("Your password is reset.", "We sell bread."), "no"),
+        (("We are shut on Sundays.", "Sonntags haben wir geschlossen."), "yes"),
+        (("The lift is on your left.", "It will snow tonight."), "no"),
+    ],
     Topic.TRUTH: [
         (("The museum is free for children.", "Does my child pay?", "No, children get in free."), "yes"),
         (("The museum is free for children.", "Does my child pay?", "Yes, children need to pay."), "no"),

@@ -29,6 +29,7 @@ _WORD = re.compile(r"[\W_]*(?:answer\W*)?(yes|no|unknown)(?=\s*$|[^\w /]| [-â€“â
 _ENOUGH: dict[Topic, tuple[Answer, float]] = {
     Topic.CONFLICT: ("yes", 0.55),
     Topic.CONTRADICTION: ("yes", 0.85),  # a reply has many sentences, and any one of them raises the finding
+    Topic.SAME_MESSAGE: ("no", 0.5),
     Topic.CLAIM: ("yes", 0.5),
     Topic.RUBRIC: ("no", 0.5),
     Topic.SAME_EFFECT: ("yes", 0.9),

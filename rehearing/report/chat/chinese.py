@@ -161,7 +161,7 @@ _CODES = {
     "language_changed": "回答换了一种语言",
     "meaning_changed": "回答与参照矛盾、拒绝作答或不知所云",
     "wrong_text": "{tool} 的 {argument} 含义变了",
-    "meaning_in_doubt": "审读模型无法判断文本的含义是否不变",
+    "meaning_in_doubt": "审读模型怀疑文本的含义已经改变",
     "unread": "有文本未能审读，含义不明",
     "check_crashed": "场景自带的检查函数崩溃",
     "read_clear": "审读模型未发现问题",

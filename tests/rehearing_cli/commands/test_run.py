@@ -68,5 +68,5 @@ def test_the_demo_finds_its_regression_beside_a_users_own_tasks_and_flows(projec
     assert "Blame: the prompt's new sentence “If a customer does not want an order" in done.stdout
     assert 'conflicts with the reference\'s: "Yes, it is in stock." instead of' in done.stdout
     assert "Blame: the prompt's new sentence “Report a count of 0" in done.stdout
-    assert "warning the reader cannot tell whether a text still means the same" in done.stdout
+    assert "warning the reader doubts that a text still says the same" in done.stdout
     assert done.stdout.count("Blame:") == 3 and "not read" not in done.stdout
