@@ -133,7 +133,10 @@ class Tally:
         # The draw that raised the suspicion may have been a fluke on the same subject.
         target, baseline = self._all_target, self._all_baseline
         is_borne_out = target.shown and standing not in ("noise", "unsteady")
-        findings = list((target.usual()[0] if is_borne_out else self.suspect).findings)
+        usual = target.usual()[0] if is_borne_out else self.suspect
+        is_by_others = standing == "confirmed" and self._is_pooled and self._evidence < self._bar
+        # Other sessions have confirmed this suspect's cause, and not another that one of its draws happens to have.
+        findings = list((self.suspect if is_by_others and usual.cause != self.suspect.cause else usual).findings)
         drift = f"drift, as the {self._author} steadily differs from its own recording:"
         if standing == "wavering":
             findings.insert(0, _restated(findings[0], Code.WAVERING, "the target wavers; sometimes"))
@@ -148,7 +151,7 @@ class Tally:
                 standing=standing,
                 target_draws=Count(target.shown, target.drawn),
                 baseline_draws=Count(baseline.shown, baseline.drawn),
-                pooled=standing == "confirmed" and self._is_pooled and self._evidence < self._bar,
+                pooled=is_by_others,
             )
             for found in findings
         ]

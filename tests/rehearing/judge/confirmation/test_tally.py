@@ -52,3 +52,9 @@ def test_the_target_stops_where_a_clean_baseline_would_settle_it_and_the_baselin
 
 def test_a_failure_whose_draws_ran_out_is_never_let_through():
     assert [(found.level, found.standing) for found in tally(WRITE, "xx", "").findings()] == [("fail", "unconfirmed")]
+
+
+def test_other_sessions_confirm_only_the_cause_that_they_share():
+    suspect, other = (Suspect("write", 0, 0, (finding(code, "it differs."),)) for code in (Code.UNPARSED_CALL, WRITE))
+    (found,) = Tally(suspect, [other, None], [None] * 2, bar=67, live=True, author=None, is_pooled=True).findings()
+    assert (found.code, found.pooled) == (Code.UNPARSED_CALL, True)
