@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/rehearing demo
 
 test: lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
