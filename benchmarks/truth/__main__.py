@@ -1,14 +1,13 @@
 """Each version's true success at the shop's tasks, beside what `rehearing run` says of it with default settings.
 
-It takes hours on a CPU. All that is done stays in the folder, so the same command goes on where it stopped.
+It takes hours on a CPU. All that is done is kept, so the same command goes on where it stopped. The plays depend on the
+models alone, and those in plays/ are used unless --plays names another folder.
 """
 
 import argparse
 import json
 import subprocess
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -25,32 +24,33 @@ _T = 2.07  # Student's, for 95% and 24 tasks. With more tasks it errs on the wid
 
 
 class Study:
-    """A folder with each version's plays, a project whose evidence is the baseline's first plays, and its runs."""
+    """Each version's plays, and a folder with a project whose evidence is the baseline's first plays."""
 
-    def __init__(self, folder: Path, url: str, concurrency: int) -> None:
-        self._folder, self._url, self._concurrency = folder, url, concurrency
+    def __init__(self, folder: Path, plays: Path, url: str) -> None:
+        self._folder, self._plays, self._url = folder, plays, url
         self._client = OpenAI(base_url=url, api_key="unused")
-        folder.mkdir(parents=True, exist_ok=True)
+        for each in (folder, plays):
+            each.mkdir(parents=True, exist_ok=True)
 
     def plays(self, name: str, version: Version, repeats: int) -> dict[str, list[Json]]:
-        """Each task's plays. Those that the folder lacks are played now."""
-        path = self._folder / f"{name}.plays.jsonl"
+        """Each task's plays. Those that are lacking are played now."""
+        path = self._plays / f"{name}.jsonl"
         path.touch()
         by_task = defaultdict(list)
-        for played in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
+        for played in map(json.loads, path.read_bytes().splitlines()):
             by_task[played["task"]].append(played)
-        lacking = [task for task in tasks() for _ in range(repeats - len(by_task[task.id]))]
-        with ThreadPoolExecutor(self._concurrency) as pool, path.open("a", encoding="utf-8") as file:
-            outcomes = pool.map(partial(play, version=version, client=self._client), lacking)
-            for task, (success, messages) in zip(lacking, outcomes, strict=True):
+        for task in tasks():
+            while len(by_task[task.id]) < repeats:  # one task's in a row, for the server's prefix cache
+                success, messages = play(task, version, self._client)
                 by_task[task.id].append({"task": task.id, "success": success, "messages": messages})
-                print(json.dumps(by_task[task.id][-1]), file=file, flush=True)
+                with path.open("a", encoding="utf-8") as file:
+                    print(json.dumps(by_task[task.id][-1], ensure_ascii=False), file=file)
         return by_task
 
     def set_up(self, baseline: dict[str, list[Json]]) -> None:
         """Write the project. Its sessions do not tell whether they succeeded, as a user's would not."""
         versions = {name: self._settings(name, each) for name, each in {_BASELINE: BASELINE, **TARGETS}.items()}
-        versions["reader"] = self._endpoint(READER)
+        versions["reader"] = {"base_url": self._url, "model": READER}
         config = {"baseline": _BASELINE, "reader": {"version": "reader"}, "versions": versions}
         (self._folder / "rehearing.toml").write_text(tomlkit.dumps(config), encoding="utf-8")
         common = {"model": BASELINE.model, "tools": tools_of(BASELINE), **PARAMS}
@@ -64,14 +64,11 @@ class Study:
             path.write_bytes(self._command("run", "--target", name, "--json"))
         return dict(json.loads(path.read_bytes()))
 
-    def _endpoint(self, model: str) -> dict[str, Any]:
-        return {"base_url": self._url, "model": model, "concurrency": self._concurrency}
-
     def _settings(self, name: str, version: Version) -> dict[str, Any]:
         files = {"prompt_file": f"{name}.md", "tools_file": f"{name}.tools.json"}
         (self._folder / files["prompt_file"]).write_text(version.prompt, encoding="utf-8")
         (self._folder / files["tools_file"]).write_text(json.dumps(tools_of(version)), encoding="utf-8")
-        return {**self._endpoint(version.model), "params": PARAMS, **files}
+        return {"base_url": self._url, "model": version.model, "params": PARAMS, **files}
 
     def _command(self, *arguments: str) -> bytes:
         done = subprocess.run([REHEARING, *arguments], cwd=self._folder, env=environment(), stdout=subprocess.PIPE)
@@ -107,11 +104,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("url", help="the base URL of a server that has the models of versions.py")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--repeats", type=int, default=3, help="plays of each task by each version")
-    parser.add_argument("--concurrency", type=int, default=1, help="as many as the server takes at once")
+    parser.add_argument("--repeats", type=int, default=2, help="plays of each task by each version")
+    parser.add_argument("--plays", type=Path, default=Path(__file__).with_name("plays"), metavar="FOLDER")
     parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
     arguments = parser.parse_args()
-    study = Study(arguments.folder, arguments.url, arguments.concurrency)
+    study = Study(arguments.folder, arguments.plays, arguments.url)
     plays = study.plays(_BASELINE, BASELINE, arguments.repeats)
     study.set_up(plays)
     baseline = success_rates(plays)

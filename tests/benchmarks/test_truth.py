@@ -44,6 +44,7 @@ def test_the_table_has_the_true_change_beside_the_verdict_and_a_second_go_asks_n
 
     with serving(Server(model)) as server:
         command = [sys.executable, "-m", "benchmarks.truth", server.url, tmp_path, "--repeats", "1", "--only", "q4"]
+        command += ["--plays", tmp_path / "plays"]
         root = Path(__file__).parents[2]
         table = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
         assert "| 0% | -4 (-13 to +4) | regressed, 20 fail |" in table
