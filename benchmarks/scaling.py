@@ -44,12 +44,17 @@ COMMANDS = (
     "export",
     "check",
     "run --all --target new",
+    "explain",
+    "run --failed --target new",
+    "sessions --search parcel",
+    "doctor",
     "show s0",
     "runs",
     "diff sessions.jsonl sessions.jsonl",
     "report",
     "review --list",
     "scenes",
+    "mask --yes",
     "move sqlite:///moved.db",
     "prune --older-than 0 --yes",
 )
@@ -85,7 +90,7 @@ def _column(lines: list[Line], url: str) -> list[float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         versions = "".join(f'[versions.{v}]\nmodel = "{v}"\nbase_url = "{url}"\n' for v in ("old", "new"))
-        (folder / "rehearing.toml").write_text(f'baseline = "old"\n{versions}')
+        (folder / "rehearing.toml").write_text(f'baseline = "old"\n{versions}[reader]\nenabled = false')
         (folder / "other.toml").write_text('database = "sqlite:///other.db"')
         (folder / "sessions.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
         (folder / "messages.json").write_text(json.dumps([line["messages"] for line in lines], indent=1))
