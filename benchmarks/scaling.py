@@ -45,7 +45,6 @@ COMMANDS = (
     "check",
     "run --all --target new",
     "explain",
-    "run --failed --target new",
     "sessions --search parcel",
     "doctor",
     "show s0",
@@ -53,6 +52,7 @@ COMMANDS = (
     "diff sessions.jsonl sessions.jsonl",
     "report",
     "review --list",
+    "run --failed --target new",  # after `report`, which takes the newest run
     "scenes",
     "mask --yes",
     "move sqlite:///moved.db",
