@@ -15,7 +15,7 @@ from typing import Any
 import tomlkit
 from openai import OpenAI
 
-from benchmarks.truth.tasks import PARAMS, Json, play, tasks, tools_of
+from benchmarks.truth.tasks import PARAMS, Json, is_done, play, tasks, tools_of
 from benchmarks.truth.versions import BASELINE, READER, TARGETS, Version
 from benchmarks.workload import REHEARING, environment, write_lines
 
@@ -41,8 +41,7 @@ class Study:
             by_task[played["task"]].append(played)
         for task in tasks():
             while len(by_task[task.id]) < repeats:  # one task's in a row, for the server's prefix cache
-                success, messages = play(task, version, self._client)
-                by_task[task.id].append({"task": task.id, "success": success, "messages": messages})
+                by_task[task.id].append({"task": task.id, "messages": play(task, version, self._client)})
                 with path.open("a", encoding="utf-8") as file:
                     print(json.dumps(by_task[task.id][-1], ensure_ascii=False), file=file)
         return by_task
@@ -79,7 +78,7 @@ class Study:
 
 def success_rates(plays: dict[str, list[Json]]) -> dict[str, float]:
     """By task, in percent."""
-    return {key: 100 * fmean(played["success"] for played in each) for key, each in plays.items()}
+    return {task.id: 100 * fmean(is_done(task, played["messages"]) for played in plays[task.id]) for task in tasks()}
 
 
 def true_change(baseline: dict[str, float], target: dict[str, float]) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from openai import OpenAI
 
 from benchmarks.truth.versions import Version
+from evidence_schema.messages import Message
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
 sys.path.insert(0, str(SHOP))  # the example is a user's project, and no package
@@ -44,12 +45,26 @@ def tools_of(version: Version) -> list[Any]:
     return tools
 
 
-def play(task: Task, version: Version, client: OpenAI) -> tuple[bool, list[Json]]:
-    """Whether the version does the task right, and the conversation."""
+def play(task: Task, version: Version, client: OpenAI) -> list[Json]:
+    """The conversation in which that version tries the task."""
     agent = Agent(client, model=version.model, prompt=version.prompt, tools=tools_of(version))
-    answered = [_is_right(agent(turn["user"]), turn) for turn in task.turns]
+    for turn in task.turns:
+        agent(turn["user"])
+    return agent.messages
+
+
+def is_done(task: Task, messages: list[Json]) -> bool:
+    """Whether the conversation's calls leave a shop as the task wants it, and each turn ends in the right reply."""
+    shop, replies = Shop(), []
+    for message in map(Message, messages):
+        if message.role == "user":
+            replies.append("")
+        elif message.role == "assistant":
+            replies[-1] = message.text
+            for call in message.calls:
+                shop.call(call.name, call.arguments)
     wanted = {key: order | task.changes.get(key, {}) for key, order in Shop().orders.items()}
-    return all(answered) and agent.shop.orders == wanted, agent.messages
+    return shop.orders == wanted and all(map(_is_right, replies, task.turns, strict=True))
 
 
 def _is_right(reply: str, turn: Json) -> bool:

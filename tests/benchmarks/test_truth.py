@@ -8,7 +8,7 @@ import pytest
 from openai import OpenAI
 
 from benchmarks.loopback import Server, serving
-from benchmarks.truth.tasks import play, tasks
+from benchmarks.truth.tasks import is_done, play, tasks
 from benchmarks.truth.versions import BASELINE, TARGETS
 from tests.chat import call, says
 
@@ -26,6 +26,7 @@ def agent_that(tool, reply, **arguments):
         ("cancel", agent_that("cancel_order", "It is cancelled.", order_id="A101"), False),
         ("cancel", agent_that("get_order", "It is cancelled.", order_id="A104"), False),
         ("cancel", agent_that("cancel_order", "I could not cancel it.", order_id="A104"), False),
+        ("cancel", agent_that("cancel_order", "Give an id to go on cancelling.", order_id="A104"), False),
         ("stock-lamp", agent_that("check_stock", "It is not in stock.", item="lamp"), True),
         ("stock-lamp", agent_that("check_stock", "Yes, it is in stock.", item="lamp"), False),
         ("stock-lamp", agent_that("refund_order", "It is not in stock.", order_id="A105"), False),
@@ -33,8 +34,8 @@ def agent_that(tool, reply, **arguments):
 )
 def test_a_task_needs_its_end_state_and_its_answer(task, model, is_right):
     with serving(Server(model)) as server:
-        success, _ = play(TASKS[task], BASELINE, OpenAI(base_url=server.url, api_key="unused"))
-    assert success == is_right
+        messages = play(TASKS[task], BASELINE, OpenAI(base_url=server.url, api_key="unused"))
+    assert is_done(TASKS[task], messages) == is_right
 
 
 def test_the_table_has_the_true_change_beside_the_verdict_and_a_second_go_asks_nothing(tmp_path, prefect_api):
