@@ -88,9 +88,8 @@ def _charged(found: Finding, reader: Reader, presume: bool) -> Finding:
     same_message = list(map(reader, _on(found, Topic.SAME_MESSAGE)))
     if any(judgment.is_open for judgment in same_message):
         return found
-    doubts = [each for each in asked if each.answer == "unknown"] + [
-        each for each in same_message if each.answer == "no"
-    ]
+    doubts = [judgment for judgment in asked if judgment.answer == "unknown"]
+    doubts += [judgment for judgment in same_message if judgment.answer == "no"]
     asked += same_message
     if unread := [judgment for judgment in asked if judgment.problem]:
         sentence = f"{found.target} was not read against {found.baseline or 'its context'}: {unread[0].problem}."

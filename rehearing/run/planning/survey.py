@@ -56,14 +56,13 @@ def surveyed(
         older += [session.id] if baseline and session.kind != "scene" and not baseline.made(session) else []
         examples += [session] if len(examples) < PROMPTS_COMPARED else []
         toolbox = Toolbox(config.tools, target.tools or session.tools, declarations(session))
-        for name in {call.name for decision in own for call in decision.output.calls}:
-            if toolbox.declaration(name) is None:
-                guessed[storable(name)] = "write" if toolbox.writes(name) else "read"
         calls = [call for decision in own for call in decision.output.calls]
-        if any(toolbox.writes(call.name, json_object(call.arguments)) for call in calls):
-            writing.add(session.id)
         for name in {call.name for call in calls}:
             shortest_with[name] = min(shortest_with.get(name, session.id), session.id, key=sizes.__getitem__)
+            if toolbox.declaration(name) is None:
+                guessed[storable(name)] = "write" if toolbox.writes(name) else "read"
+        if any(toolbox.writes(call.name, json_object(call.arguments)) for call in calls):
+            writing.add(session.id)
         output_tokens += sum(message_tokens(decision.output) for decision in own)
         before = [0, *accumulate(map(message_tokens, session.messages))]
         tokens += sum(before[d.position] for d in own) + len(own) * estimated_tokens(to_text(session.tools or ""))
