@@ -18,6 +18,7 @@ WARNING_ODDS = 20
 OPENING_DRAWS = 2  # of the target for every suspect, and of the baseline for every suspected failure
 FEWEST_DRAWS = 3  # before a version is taken not to show a failure
 MOST_DRAWS = 30
+_PAIRS_FOR_A_HABIT = 6
 _CEILINGS: dict[Standing, Level] = {
     "confirmed": "fail",
     "unconfirmed": "fail",
@@ -172,6 +173,8 @@ class Tally:
         yield bool(baseline.steady and self._author) and self._agree(baseline), "drift"
         yield bool(baseline.steady), self._noise()
         yield self._is_spared and pairs >= OPENING_DRAWS and not self.is_one_way(), self._noise()
+        # Against a habit of the baseline's, only a target that never misses has a fair chance to be confirmed.
+        yield pairs >= _PAIRS_FOR_A_HABIT and self._is_baseline_habit() and not target.always, self._noise()
         yield lead <= pairs / 4 - 1 and not self._may_be_drift() and not target.always, self._noise()
         yield pairs >= self._effort.most, self._last_word()
         yield True, None
@@ -215,6 +218,10 @@ class Tally:
     def _is_rare(self) -> bool:
         """The target itself seldom repeats it: 0 of 3, 1 of 6 and so on; for a warning, 0 of 2, 1 of 4."""
         return self.target.shown <= self.target.drawn / self._effort.fewest - 1
+
+    def _is_baseline_habit(self) -> bool:
+        """The baseline itself shows it in half of its draws or more, though not steadily."""
+        return self.baseline.rate >= 0.5 and self.baseline.steady is False
 
     def _is_open_expectation(self) -> bool:
         return self.suspect.is_expectation and self.target.steady is None

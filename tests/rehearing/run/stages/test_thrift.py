@@ -1,6 +1,6 @@
 """Asking the models no more than a verdict needs."""
 
-from itertools import takewhile
+from itertools import cycle, takewhile
 
 import pytest
 
@@ -198,3 +198,16 @@ def test_a_failure_that_the_reader_might_excuse_is_read_before_it_is_told(projec
     project.models["new"] = lambda request: says("Some.")
     summary = project.run(fail_fast=True).summary
     assert (summary.counts["fail"], summary.not_judged) == ((1, 8) if stops else (0, 0))
+
+
+@pytest.mark.parametrize(("pattern", "verdict"), [([1] * 8 + [0], "pass"), ([1], "fail")])
+def test_against_a_habit_of_the_baseline_only_a_target_that_never_misses_is_drawn_on(project, pattern, verdict):
+    def silent_where(pattern):
+        slips = cycle(pattern)
+        return lambda request: len(request["messages"]) == 6 and next(slips) and says("")
+
+    project.add(cancellation(1))
+    project.models = {"old": silent_where([1, 0]), "new": silent_where(pattern)}
+    (result,) = project.run().results
+    assert result.verdict == verdict
+    assert verdict == "fail" or result.findings[0].baseline_draws.draws <= 12
