@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from evidence_schema.codec import to_bytes
 from rehearing.config.settings import Version
 from rehearing.errors import UserError
@@ -57,7 +59,15 @@ def encoded(request: Json, version: Version, demands: Demands) -> Encoded:
         left_out.append("thinking")
     if demands.streams:
         body |= protocol.streaming
-    return Encoded(to_bytes(body), tuple(without(body, _NOT_SETTINGS)), tuple(sorted(left_out)))
+    return Encoded(_serialised(body), tuple(without(body, _NOT_SETTINGS)), tuple(sorted(left_out)))
+
+
+def _serialised(body: Json) -> bytes:
+    """Each request repeats the whole history, and pydantic writes it several times as fast as the store's codec."""
+    try:
+        return to_json(body)
+    except PydanticSerializationError:  # it refuses a lone surrogate, which a recording may hold
+        return to_bytes(body)
 
 
 def _foreign_settings(request: Json, protocol: Protocol) -> list[str]:

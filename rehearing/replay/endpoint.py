@@ -132,6 +132,7 @@ class Endpoint:
             headers=sent.headers,
             text=text,
             latency_ms=round((time.monotonic() - started) * 1000),
+            request_bytes=len(form.body),
             settings=form.settings,
             left_out=form.left_out,
             without_secrets=self._transport.without_secrets,

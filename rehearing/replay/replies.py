@@ -62,6 +62,7 @@ class Reply:
     output_tokens: int | None = None
     finish_reason: str | None = None
     latency_ms: int | None = None
+    request_bytes: int = 0
     defect: Literal["invalid_call", "cut"] | None = None
     server_words: str = ""
     left_out: tuple[str, ...] = ()  # recorded settings that this API or model does not take
@@ -77,6 +78,7 @@ class Response:
     headers: Mapping[str, str]
     text: str
     latency_ms: int
+    request_bytes: int
     settings: tuple[str, ...]  # the request's, which a refusal may name
     left_out: tuple[str, ...]
     without_secrets: Callable[[str], str]
@@ -136,6 +138,7 @@ class Response:
             output_tokens=written and round(written / choices),  # the server counts all choices together
             finish_reason=finish,
             latency_ms=self.latency_ms,
+            request_bytes=self.request_bytes,
             defect=defect,
             server_words=words,
             left_out=self.left_out,
@@ -154,6 +157,7 @@ class Response:
         return Reply(
             Message.of("assistant", written if isinstance(written, str) else ""),
             latency_ms=self.latency_ms,
+            request_bytes=self.request_bytes,
             defect="invalid_call",
             server_words=self._excerpt(str(said)),
             left_out=self.left_out,

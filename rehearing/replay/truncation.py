@@ -10,6 +10,7 @@ from rehearing.protocols.chat_form import Json, token_limit
 from rehearing.replay.faults import Fault
 from rehearing.replay.replies import MORE_CONTEXT, Reply
 
+BYTES_PER_TOKEN = 4.5
 _SMALLEST_CONTEXT = 2048
 _PER_MESSAGE = 4
 _LEAST_SHARE = 0.7  # of the estimate: what the thriftiest tokeniser counts
@@ -19,9 +20,9 @@ _ROOM_TO_ANSWER = 1024  # tokens. A reply that fills more than this has run on
 
 
 def estimated_tokens(text: str) -> int:
-    """On the low side, for any tokeniser: 4.5 bytes a token, and at least one a word."""
+    """On the low side, for any tokeniser: by its bytes, and at least one token a word."""
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))
-    return max(round(size / 4.5), min(text.count(" "), size // 2) - text.count("  ") * 2)
+    return max(round(size / BYTES_PER_TOKEN), min(text.count(" "), size // 2) - text.count("  ") * 2)
 
 
 def message_tokens(message: Message) -> int:

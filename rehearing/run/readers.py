@@ -79,7 +79,7 @@ class StoringReader:
 
         def send(request: Json) -> Reply:
             reply = self._endpoint.ask(request, spend)
-            spent.append(spent_on(request, [reply]))
+            spent.append(spent_on([reply]))
             self._budget.charge(spent[-1], self._endpoint.version.price)
             return reply
 

@@ -45,7 +45,7 @@ class Meter:
 
     def _replies(self, request: Json, count: int) -> list[Reply]:
         replies = self._connection.endpoint.ask_several(request, count, self._spend)
-        spent = spent_on(request, replies)
+        spent = spent_on(replies)
         self.spent += spent
         self._allowance.budget.charge(spent, self._connection.resolved.settings.price)
         return replies
