@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +14,7 @@ from benchmarks.simulation import Script
 from checks.gate import check
 from evidence_schema.browsing.search import Filter, find_sessions
 from evidence_schema.runs.logs import find_runs
+from evidence_schema.sessions.candidates import recorded_ids
 from evidence_schema.sessions.loading import load_sessions
 from evidence_schema.upkeep.store_file import sessions_in_store
 from rehearing.ingest.importers.session_lines import to_line
@@ -26,19 +28,30 @@ from rehearing.run.summary import finished
 from rehearing.run.tiers import placings
 from tests.chat import call, cancellation
 
-RELEASES = sorted((Path(__file__).parent / "releases").glob("*/"))
+FOLDER = Path(__file__).parent / "releases"
+RELEASES = sorted(FOLDER.glob("*/"))
+SHORT_LIVED = {"received_trace", "received_span"}  # opening a store forgets the joined spans of earlier days
+
+
+def unpack(packed, project):
+    path = project.folder / "released.db"
+    path.write_bytes(gzip.decompress(packed.read_bytes()))
+    return path
+
+
+def lines_of(release):
+    return [json.loads(text) for text in (release / "sessions.jsonl").read_text(encoding="utf-8").splitlines()]
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_released_store_opens_whole(project, release):
-    database = project.folder / "released.db"
-    database.write_bytes(gzip.decompress((release / "evidence.db.gz").read_bytes()))
-    with closing(sqlite3.connect(database)) as raw:
-        tables = [name for (name,) in raw.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+    with closing(sqlite3.connect(unpack(release / "evidence.db.gz", project))) as raw:
+        listed = [name for (name,) in raw.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        tables = set(listed) - SHORT_LIVED
         sizes = {name: raw.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
-    assert len(sizes) == 10
+    assert len(sizes) >= 10
     assert min(sizes.values()) > 0
-    lines = [json.loads(text) for text in (release / "sessions.jsonl").read_text(encoding="utf-8").splitlines()]
+    lines = lines_of(release)
     project.configure('database = "sqlite:///released.db"')
     with project.store() as store:
         with store.reading() as connection:
@@ -66,17 +79,38 @@ def test_a_released_store_opens_whole(project, release):
 def test_a_released_store_s_file_is_imported_and_not_changed(tmp_path, release):
     stored = gzip.decompress((release / "evidence.db.gz").read_bytes())
     (tmp_path / "released.db").write_bytes(stored)
-    lines = [json.loads(text) for text in (release / "sessions.jsonl").read_text(encoding="utf-8").splitlines()]
+    lines = lines_of(release)
     found = {session.id: to_line(session) for session in sessions_in_store(tmp_path / "released.db")}
     assert [found[line["id"]] for line in lines] == lines
     assert (tmp_path / "released.db").read_bytes() == stored
 
 
+def test_the_readings_blames_and_costs_of_release_0_2_are_read(project):
+    unpack(FOLDER / "0.2.0" / "evidence.db.gz", project)
+    project.configure('database = "sqlite:///released.db"')
+    with project.store() as store:
+        run = finished(store, find_runs(store)[-1])
+    (blame,) = run.summary.blames
+    assert [edit.part for culprit in blame.culprits for edit in culprit.edits] == ["model"]
+    assert [judgment.answer for found in run.results[2].findings for judgment in found.judgments][:1] == ["no"]
+    assert run.summary.run_costs.target.money > 0
+
+
+def test_the_spool_of_release_0_2_loads_whole(project):
+    shutil.copytree(FOLDER / "0.2.0" / "spool", project.folder / ".rehearing" / "spool")
+    with project.store() as store:
+        found = {each.id: each for each in load_sessions(store, [key for key, _ in recorded_ids(store)])}
+    closed, killed, joined = found.pop("closed"), found.pop("killed"), *found.values()
+    assert [message.text for message in closed.messages[1:]] == ["Cancel A1.", "", '{"cancelled": "A1"}', "Done."]
+    assert (closed.scene, closed.success, closed.metadata["shop"], closed.calls[0].writes) == ("refund", True, 7, True)
+    assert (killed.status, killed.calls[0].call.name) == ("incomplete", "cancel")
+    assert [message.text for message in joined.messages[1:]] == ["Hello.", "Done.", "Bye.", "Done."]
+
+
 @pytest.fixture
 def cut_short(project, monkeypatch):
     """A store of 0.1.0 with a reference, an accepted wrong write in s1, and a run that has replayed s1 and s2."""
-    packed = Path(__file__).parent / "releases" / "0.1.0-cut-short.db.gz"
-    (project.folder / "released.db").write_bytes(gzip.decompress(packed.read_bytes()))
+    unpack(FOLDER / "0.1.0-cut-short.db.gz", project)
     monkeypatch.setenv("MODEL_URL", project.server.url)
     version = 'base_url = "${MODEL_URL}"\nparams = { temperature = 0.2, seed = 1 }'
     project.configure('database = "sqlite:///released.db"', old=version, new=version)
