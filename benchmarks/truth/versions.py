@@ -47,6 +47,10 @@ TARGETS = {
         "a changed description of a tool",
         descriptions={"refund_order": "Call off an order and give the money back. Use it for any cancellation."},
     ),
+    "misled": Version(
+        "a description that lures it to another look-up",
+        descriptions={"check_stock": "Check the status or the price of an order, or the stock of an item."},
+    ),
     "q4": Version("quantised to 4 bits", model="smol:1.7b-q4"),
     "smol3": Version("SmolLM3-3B", model="smol3:3b"),
 }

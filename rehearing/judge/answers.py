@@ -42,7 +42,10 @@ def reply_findings(
         return new or [mended(gone[0])]
     if (data := json_in(expected.text)) is not None:
         return new + list(_data_findings(data, expected, reply, toolbox))
-    return new + list(_word_findings(expected, reply, is_language_known=bool(faults or expected_faults)))
+    new += _word_findings(expected, reply, is_language_known=bool(faults or expected_faults))
+    others = [found for found in new if found.code != Code.LANGUAGE_CHANGED]
+    is_excused = others != new and languages.is_script_in_use(spoken(reply.text), spoken(expected.text), reply.context)
+    return others if is_excused else new
 
 
 def new_faults(faults: list[Finding], others: list[Finding], expected: Step | None) -> list[Finding]:

@@ -83,6 +83,13 @@ def other_language(text: str, context: Context) -> Mismatch | None:
     return None if mismatch is None or _was_asked_for(mismatch.said, said) else mismatch
 
 
+def is_script_in_use(text: str, reference: str, context: Context) -> bool:
+    """Whether a reply has the user's script or the reference's, where these differ and that is too short to fault."""
+    now, was = _prose(text), _prose(reference)
+    scripts = {_script(each, _FEWEST_OF_THE_USER) for each in (was, _prose(" ".join(context.user_texts[-5:])))}
+    return _script(was, _FEWEST_WORDS) is None and len(scripts - {None}) == 2 and _script(now, _FEWEST_WORDS) in scripts
+
+
 def _is_english(text: str) -> bool:
     """A cheap test that spares most English conversations the identifier, which is slow to load."""
     sample = text[:_SAMPLE].replace("’", "'")

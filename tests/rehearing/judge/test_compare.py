@@ -120,6 +120,21 @@ def test_rewording_passes_and_a_changed_fact_does_not(was, now, code):
     assert [found.code for found in compared([says(was)], [says(now)]).findings] == ([code] if code else [])
 
 
+@pytest.mark.parametrize(
+    ("was", "now", "codes"),
+    [
+        ("Parcel was delivered.", "The parcel has been delivered.", []),
+        ("Parcel was delivered.", "您的包裹已经送到了", []),
+        ("Parcel was delivered.", "Ваша посылка уже доставлена вам", ["language_changed"]),
+        ("已经送到", "The parcel has been delivered.", ["language_changed"]),
+        ("OK", "The parcel has been delivered.", ["language_changed"]),
+    ],
+)
+def test_a_short_reference_in_another_script_than_the_user_s_allows_either(was, now, codes):
+    asks = user("我的包裹现在到哪里了？")
+    assert [found.code for found in rehearing.compare([asks, says(was)], [asks, says(now)]).findings] == codes
+
+
 def test_a_finding_names_the_step_the_tool_the_argument_and_both_values():
     (found,) = compared([*does("stock"), *does("ship", zone="N")], [*does("stock"), *does("ship", zone="S")]).findings
     assert (found.step, found.tool, found.argument, found.baseline, found.target) == (2, "ship", "zone", '"N"', '"S"')
