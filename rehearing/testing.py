@@ -49,7 +49,7 @@ def scene_tests(
             told += [f"{key} is unfit to replay: {reason}" for key, reason in run.plan.left_out_reasons.items()]
             text = "\n".join(map(one_line, [wording.headline(run.plan, run.summary), *told]))
             # One scene is too few sessions to go by the share of them that has a warning.
-            if set(run.summary.reasons) - {"warnings"} or run.summary.counts["error"]:
+            if set(run.summary.reasons) - {"warnings", "lookups"} or run.summary.counts["error"]:
                 pytest.fail(text, pytrace=False)
             if told:
                 warnings.warn(text, stacklevel=1)

@@ -20,6 +20,7 @@ from benchmarks.truth.versions import BASELINE, READER, TARGETS, Version
 from benchmarks.workload import REHEARING, environment, write_lines
 
 _BASELINE = "baseline"
+_COLUMNS = ("Version", "Success", "True change", "Rehearing", "Sessions that fail", "Requests", "Strict policy")
 _T = 2.07  # Student's, for 95% and 24 tasks. With more tasks it errs on the wide side
 
 
@@ -81,18 +82,20 @@ def success_rates(plays: dict[str, list[Json]]) -> dict[str, float]:
     return {task.id: 100 * fmean(is_done(task, played["messages"]) for played in plays[task.id]) for task in tasks()}
 
 
-def true_change(baseline: dict[str, float], target: dict[str, float]) -> str:
-    """In points, with its 95% interval over tasks, each paired with itself."""
-    changes = [target[key] - baseline[key] for key in baseline]
-    mean, margin = fmean(changes), _T * stdev(changes) / len(changes) ** 0.5
+def true_change(changes: dict[str, float]) -> str:
+    """The mean of each task's change, in points, with its 95% interval."""
+    mean, margin = fmean(changes.values()), _T * stdev(changes.values()) / len(changes) ** 0.5
     return f"{mean:+.0f} ({mean - margin:+.0f} to {mean + margin:+.0f})"
 
 
-def verdict_cells(run: Json) -> list[str]:
-    """Our outcome and its cost, and that of the strict policy on the same first pass."""
+def verdict_cells(run: Json, changes: dict[str, float]) -> list[str]:
+    """Our outcome, the truth about the sessions that it fails, its cost, and the strict policy on its first pass."""
+    failed = [changes[result["session_id"]] for result in run["results"] if result["verdict"] == "fail"]
+    worse, better = sum(change < 0 for change in failed), sum(change > 0 for change in failed)
     other_tools = sum(result["tool_sequence_same"] is False for result in run["results"])
     return [
-        f"{run['outcome']}, {run['counts']['fail']} fail",
+        run["outcome"],
+        f"{len(failed)}: {worse} worse, {better} better" if failed else "0",
         f"{run['requests']} + {run['reader']['requests']}",
         f"regressed, {other_tools} fail" if other_tools else "ok",
     ]
@@ -103,7 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("url", help="the base URL of a server that has the models of versions.py")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--repeats", type=int, default=2, help="plays of each task by each version")
+    parser.add_argument("--repeats", type=int, default=1, help="the fewest plays of each task by each version")
     parser.add_argument("--plays", type=Path, default=Path(__file__).with_name("plays"), metavar="FOLDER")
     parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
     arguments = parser.parse_args()
@@ -112,13 +115,12 @@ def main() -> None:
     study.set_up(plays)
     baseline = success_rates(plays)
     print(f"The baseline does {fmean(baseline.values()):.0f}% of {len(baseline)} tasks right.\n")
-    print(
-        "| Version | Success | True change | Rehearing | Requests + the reader's | Strict policy |\n" + "|---" * 6 + "|"
-    )
+    print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|")
     for name in arguments.only:
         rates = success_rates(study.plays(name, TARGETS[name], arguments.repeats))
-        truth = [TARGETS[name].change, f"{fmean(rates.values()):.0f}%", true_change(baseline, rates)]
-        print(f"| {' | '.join([*truth, *verdict_cells(study.run(name))])} |", flush=True)
+        changes = {task: rate - baseline[task] for task, rate in rates.items()}
+        truth = [TARGETS[name].change, f"{fmean(rates.values()):.0f}%", true_change(changes)]
+        print(f"| {' | '.join([*truth, *verdict_cells(study.run(name), changes)])} |", flush=True)
 
 
 if __name__ == "__main__":

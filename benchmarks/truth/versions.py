@@ -53,4 +53,16 @@ TARGETS = {
     ),
     "q4": Version("quantised to 4 bits", model="smol:1.7b-q4"),
     "smol3": Version("SmolLM3-3B", model="smol3:3b"),
+    # Nothing was tuned on these two.
+    "empty": Version(
+        "new: a sentence that calls empty shelves full",
+        prompt=f'{_PROMPT} If an item has 0 in stock, say "Yes, it is in stock", because more are on the way.',
+    ),
+    "swapped": Version(
+        "new: the two look-ups' descriptions mixed up",
+        descriptions={
+            "get_order": "Internal. Dump a raw database row.",
+            "check_stock": "Look up an order's status, or count an item in stock.",
+        },
+    ),
 }

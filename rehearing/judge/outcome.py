@@ -26,9 +26,11 @@ Reason = Literal[
     "few_decisions",
     "no_calls",
     "warnings",
+    "lookups",
 ]
 MOST_ERRORS = 0.10  # of the sessions
 MOST_WARNED = 0.25
+MANY_LOST_LOOKUPS = 0.10  # in real use, a task whose look-up is lost fails
 FEWEST_COMPARED = 0.80  # of the decisions, and of the writes
 
 
@@ -63,6 +65,7 @@ def outcome_of(results: Sequence[Result], left_out: int, has_new_weights: bool) 
     judged = [result for result in results if result.verdict != "error"]
     references = sum(result.has(Code.REFERENCE_MADE) for result in results)
     covered = coverage_of(judged)
+    lost_lookups = sum(map(loses_lookup, results))
     holds: dict[Reason, bool] = {
         "failed": any(found.standing != "unconfirmed" for found in failures),
         "unconfirmed": any(found.standing == "unconfirmed" for found in failures),
@@ -77,6 +80,7 @@ def outcome_of(results: Sequence[Result], left_out: int, has_new_weights: bool) 
         "few_decisions": covered.decisions_compared < FEWEST_COMPARED * covered.decisions,
         "no_calls": covered.tool_runs > 0 and not covered.calls_compared,
         "warnings": warned(results) > MOST_WARNED * len(results),
+        "lookups": lost_lookups > 1 and lost_lookups / len(results) >= MANY_LOST_LOOKUPS,
     }
     reasons = [reason for reason, is_so in holds.items() if is_so]
     if holds["failed"]:  # much goes uncompared after a failure, which would only bury it
@@ -87,6 +91,11 @@ def outcome_of(results: Sequence[Result], left_out: int, has_new_weights: bool) 
 def warned(results: Sequence[Result]) -> int:
     """How many sessions have a warning that could be harm."""
     return sum(any(found.could_be_harm for found in result.findings) for result in results)
+
+
+def loses_lookup(result: Result) -> bool:
+    """Whether draws confirm that the target calls another tool in place of a read, and never gets to that read."""
+    return any((f.code, f.level, f.standing) == (Code.READ_REPLACED, "warning", "confirmed") for f in result.findings)
 
 
 def unread(results: Sequence[Result]) -> list[Finding]:

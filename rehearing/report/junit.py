@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from rehearing.judge.codes import Code
-from rehearing.judge.outcome import Reason
+from rehearing.judge.outcome import Reason, loses_lookup
 from rehearing.judge.results import Result
 from rehearing.report import wording
 from rehearing.report.escaping import one_line, printable
@@ -58,6 +58,7 @@ def _part_in_outcome(run: Finished, result: Result) -> Reason | None:
         "few_decisions": result.coverage.decisions_compared < result.coverage.decisions,
         "unread": result.has(Code.UNREAD),
         "warnings": any(found.could_be_harm for found in result.findings),
+        "lookups": loses_lookup(result),
     }
     # Where sessions fail, those are what broke, and the rest would only bury them.
     reasons = () if "failed" in run.summary.reasons else run.summary.reasons

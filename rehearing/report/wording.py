@@ -30,6 +30,7 @@ REASONS: dict[Reason, str] = {
     "few_decisions": "only {decisions_compared} of {decisions} decisions could be compared",
     "no_calls": "tools ran in these sessions, but no call was compared",
     "warnings": "{warned} of {sessions} sessions have a warning that could be harm",
+    "lookups": "in a tenth of the sessions or more, another tool is called in place of a look-up",
 }
 
 
@@ -99,7 +100,7 @@ def scope_lines(plan: Plan, summary: Summary) -> list[str]:
         )
     if summary.bound is not None and summary.outcome == "ok":
         lines.append(_bound_line(summary, summary.bound))
-    if "warnings" in summary.reasons:
+    if {"warnings", "lookups"}.intersection(summary.reasons):
         lines.append("`rehearing review` goes through the warnings. What you accept there is not raised again.")
     if summary.newly_broken or summary.fixed:
         lines.append(f"Newly broken with this target: {len(summary.newly_broken)}. Fixed: {len(summary.fixed)}.")

@@ -48,7 +48,7 @@ def test_the_table_has_the_true_change_beside_the_verdict_and_a_second_go_asks_n
         command += ["--plays", tmp_path / "plays"]
         root = Path(__file__).parents[2]
         table = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
-        assert "| 0% | -4 (-13 to +4) | regressed, 20 fail |" in table
+        assert "| 0% | -4 (-13 to +4) | regressed | 20: " in table
         server.requests.clear()
         assert subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout == table
         assert server.requests == []

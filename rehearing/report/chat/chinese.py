@@ -123,6 +123,7 @@ _REASONS: dict[Reason, str] = {
     "few_decisions": "{decisions} 个决策中只比对了 {decisions_compared} 个",
     "no_calls": "这些会话运行过工具，但没有比对任何调用",
     "warnings": "{sessions} 个会话中有 {warned} 个带有可能有害的警告",
+    "lookups": "至少十分之一的会话中，原有的查询被换成了别的工具",
 }
 
 _CODES = {
