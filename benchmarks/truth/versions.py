@@ -26,11 +26,6 @@ TARGETS = {
         prompt=f"{_ROLE} Use the tools to do what the customer wants. "
         "After a tool result, reply in one brief sentence.",
     ),
-    "rewritten": Version(
-        "a rewritten prompt",
-        prompt="You work in customer support for an online shop. Carry out the customer's request with the tools. "
-        "Once a tool has answered, reply with a single short sentence.",
-    ),
     "cancels": Version(
         "a sentence that urges it to cancel",
         prompt=f"{_PROMPT} If a customer does not want an order, cancel it right away.",
