@@ -49,7 +49,7 @@ def test_a_released_store_opens_whole(project, release):
         listed = [name for (name,) in raw.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         tables = set(listed) - SHORT_LIVED
         sizes = {name: raw.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
-    assert len(sizes) >= 10
+    assert len(sizes) == {"0.1.0": 10, "0.2.0": 18}[release.name]
     assert min(sizes.values()) > 0
     lines = lines_of(release)
     project.configure('database = "sqlite:///released.db"')
