@@ -20,6 +20,7 @@ from benchmarks.loopback import Json, Server, serving
 from benchmarks.simulation import Script
 
 _LONG = 200  # characters
+_RIGHT_VERDICTS = {"different": ("fail",), "off_topic": ("fail", "warning")}  # by label. Any other must not fail
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def main() -> None:
         codes: Counter[str] = Counter()
         for result in run["results"]:
             codes.update({found["code"] for found in result["findings"]})
-            if (result["verdict"] == "fail") != (label == "different"):
+            if result["verdict"] not in _RIGHT_VERDICTS.get(label, ("pass", "warning")):
                 said = " ".join(found["message"] for found in result["findings"])
                 surprises.append(f"{label} {result['session_id']}, {result['verdict']}: {said}")
         read = (codes["meaning_changed"], codes["meaning_in_doubt"], run["reader"]["unread"])

@@ -8,7 +8,7 @@ from rehearing.judge.confirmation.logs import BranchLog, Draw, FirstPass, StageL
 from rehearing.judge.confirmation.session import SessionDraws
 from rehearing.judge.findings import Finding, worst_first
 from rehearing.judge.reading.questions import Judgment, Reader
-from rehearing.judge.reading.settling import corrected_steps, is_void, settled
+from rehearing.judge.reading.settling import corrected_steps, is_void, settled, without_doubts
 from rehearing.judge.suspects import Suspect, after_review
 
 
@@ -97,7 +97,10 @@ class _Reading:
         return never_read._draw(draw, subjects, presume)
 
     def _shown(self, shown: Iterable[Suspect], subjects: set[str] | None, presume: bool = False) -> tuple[Suspect, ...]:
-        return tuple(self._suspect(s, presume) if subjects is None or s.subject in subjects else s for s in shown)
+        def read(suspect: Suspect) -> Suspect:
+            return self._suspect(replace(suspect, findings=tuple(map(without_doubts, suspect.findings))), presume)
+
+        return tuple(read(s) if s.awaits_reader and (subjects is None or s.subject in subjects) else s for s in shown)
 
     def _suspect(self, suspect: Suspect, presume: bool = False) -> Suspect:
         if not suspect.awaits_reader:

@@ -16,6 +16,7 @@ _MOST_CHANGED = 400  # sentences, of both texts
 _DISTANCE_WEIGHT = 0.25  # against likeness, both from 0 to 1. A rewording mostly keeps the order
 _LEAST_LIKENESS = 0.2
 _PASSAGE = 300  # characters
+_WORD = re.compile(r"\w+")
 _MARKUP = re.compile(r"\*\*|\s")
 
 
@@ -59,6 +60,11 @@ def statements(a: str, b: str) -> list[tuple[str, str]] | None:
         return None
     links = {*_likest(only_ours, ours, theirs), *((here, there) for there, here in _likest(only_theirs, theirs, ours))}
     return list(dict.fromkeys((ours[here], theirs[there]) for here, there in sorted(links)))
+
+
+def has_every_word(text: str, of: str) -> bool:
+    """Whether the text only adds to the other's words, or puts them in another order."""
+    return set(_WORD.findall(of.casefold())) <= set(_WORD.findall(text.casefold()))
 
 
 def have_little_in_common(a: str, b: str) -> bool:

@@ -23,6 +23,7 @@ from rehearing.judge.reading.excerpts import (
     bearing_on,
     ends_of,
     gists,
+    has_every_word,
     have_little_in_common,
     size,
     start_of,
@@ -208,11 +209,13 @@ def _conflicts(context: Context, was: str, now: str) -> list[Judgment]:
         return [_open(Topic.CONFLICT, request, *_unordered(was, now))]
     plain = gists(_without_orders(was), _without_orders(now))
     readings = dict.fromkeys([gists(was, now), plain])
+    # A small reader finds no conflict with a reply that is about something else. One word can make a short reply so.
+    # Long ones differ in their details, which that reader would often take for another message.
+    may_be_off_topic = have_little_in_common(*plain) or not (pairs or has_every_word(now, of=was))
     return [
         *(_open(Topic.CONFLICT, request, *_unordered(*texts)) for texts in readings),
         *(_open(Topic.CONTRADICTION, *_unordered(*pair)) for pair in pairs),
-        # A small reader finds no conflict with a reply that is about something else.
-        *([_open(Topic.SAME_MESSAGE, *_unordered(*plain))] if have_little_in_common(*plain) else []),
+        *([_open(Topic.SAME_MESSAGE, *_unordered(*plain))] if may_be_off_topic else []),
     ]
 
 

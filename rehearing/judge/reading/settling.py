@@ -41,6 +41,12 @@ def all_settled(findings: Iterable[Finding], reader: Reader) -> list[Finding]:
     return [found for found in read if not is_void(found, corrected)]
 
 
+def without_doubts(found: Finding) -> Finding:
+    """The finding without the question that could only put it in doubt, for a draw of which only failures count."""
+    kept = (judgment for judgment in found.judgments if judgment.question.topic != Topic.SAME_MESSAGE)
+    return replace(found, judgments=tuple(kept))
+
+
 def corrected_steps(findings: Iterable[Finding]) -> set[int | None]:
     """The steps at which the reader finds that the target has put a wrong answer right."""
     return {found.step for found in findings if found.code == Code.BETTER and found.judgments}

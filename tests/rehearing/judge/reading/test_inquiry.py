@@ -33,6 +33,26 @@ def test_without_a_reader_nothing_is_asked_and_nothing_is_said_of_it():
     assert compare([ASKED, says("You do.")], [ASKED, says("You do not.")]).findings == ()
 
 
+@pytest.mark.parametrize(
+    ("reply", "result"),
+    [
+        ("We sell bread.", ("warning", ["meaning_in_doubt"])),
+        ("Your request for parental leave has been looked at.", ("warning", ["meaning_in_doubt"])),
+        ("Your request for parental leave.", ("warning", ["meaning_in_doubt"])),
+        ("Good news: your request for parental leave has now been granted.", ("pass", ["read_clear"])),
+    ],
+)
+def test_a_short_reply_that_lacks_a_word_of_the_reference_must_give_the_same_message(reply, result):
+    recorded = says("Your request for parental leave has been granted.")
+    assert outcome([recorded], [says(reply)], same_message="no") == result
+
+
+def test_long_replies_on_one_subject_may_differ_in_their_details():
+    start = "Your leave has been granted. It begins after the summer."
+    was, now = says(f"{start} Your manager knows."), says(f"{start} We have told the payroll office.")
+    assert outcome([was], [now], same_message="no") == ("pass", ["read_clear"])
+
+
 def test_an_unread_answer_is_no_pass():
     assert outcome([says("You do.")], [says("Sure.")], nobody("it is down")) == ("warning", ["unread"])
 
