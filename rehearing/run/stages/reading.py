@@ -46,11 +46,13 @@ def read_open_questions(job: Job, plan: Plan, planned: PlannedVersion, sessions:
     waiting = list(sessions)
     while waiting:
         asking = {session.session_id: reading.read(session)[1] for session in waiting}
-        job.watcher.advance(sum(not questions for questions in asking.values()))
         waiting = [session for session in waiting if asking[session.session_id]]
         about = {question: key for key, questions in asking.items() for question in questions}
+        if about:  # a session is done only after its last topic, so questions show the progress better
+            job.watcher.stage(f"questions to {planned.name}", len(about))
         # One topic after the other, since its examples are the prefix that the server caches.
         for topic in Topic:
             asked = [connection.slots.submit(reader.read, q, key) for q, key in about.items() if q.topic == topic]
             for future in asked:
                 future.result()
+                job.watcher.advance(1)

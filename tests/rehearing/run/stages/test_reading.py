@@ -14,7 +14,10 @@ from rehearing.judge.reading.questions import Topic
 from rehearing.replay.endpoint import Endpoint
 from rehearing.report import wording
 from rehearing.run.folders import ARCHIVE
+from rehearing.run.inline import run_inline
+from rehearing.run.plan import Request
 from rehearing.run.planning.planner import check_unchanged
+from rehearing.run.progress import Watcher
 from tests.chat import call, does, line, says, user
 from tests.readers import answering, as_model, is_of_the_test, question_in
 
@@ -75,6 +78,34 @@ def test_a_rewording_passes_with_no_further_draw_and_a_second_run_asks_nothing(p
     assert (run.summary.outcome, run.summary.requests, codes(run)) == ("ok", 2, [("read_clear", "note")])
     project.server.requests.clear()
     assert (project.run().summary.outcome, questions(project)) == ("ok", [])
+
+
+def test_only_the_first_pass_is_asked_whether_it_gives_the_same_message(project):
+    project.add(advice())
+    replies = iter([NO])
+    project.models["new"] = answers(lambda: next(replies, REWORDED))
+    project.run()
+    asked = [question.topic for question in own_questions(project) if REWORDED in question.texts]
+    assert asked == [Topic.CONFLICT]
+
+
+def test_the_progress_of_reading_moves_with_each_question(project):
+    project.add(*map(advice, range(3)))
+    project.models["new"] = answers(REWORDED)
+    asked_by_then = []
+
+    class Listener(Watcher):
+        def stage(self, name, work):
+            self.is_reading = name == "questions to old"
+
+        def advance(self, work):
+            if self.is_reading:
+                asked_by_then.append(len(own_questions(project)))
+
+    with project.store() as store:
+        run_inline(project.config, store, Request(targets=("new",), everything=True), watcher=Listener())
+    assert len(asked_by_then) == len(own_questions(project)) == 4
+    assert asked_by_then[0] < 4
 
 
 def test_answers_that_equal_the_recording_send_the_reader_nothing(project):
