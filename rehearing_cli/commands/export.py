@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from rehearing.errors import UserError
 from rehearing_cli.options import ConfigFile, opened
 
 
@@ -24,15 +23,10 @@ def export(
     from evidence_schema.codec import to_bytes
     from evidence_schema.sessions.candidates import recorded_ids
     from evidence_schema.sessions.loading import load_sessions
-    from rehearing.files import private
+    from rehearing.files import writing
     from rehearing.ingest.importers.session_lines import to_line
 
-    with opened(config) as (_, store):
-        try:
-            target = open(output, "wb", opener=private) if output else nullcontext(sys.stdout.buffer)  # noqa: SIM115
-        except OSError as error:
-            raise UserError(f"{output} cannot be written: {error.strerror}.") from None
+    with opened(config) as (_, store), writing(output) if output else nullcontext(sys.stdout.buffer) as file:
         ids = (key for key, _ in recorded_ids(store, scene_name=scene, agent=agent))
-        with target as file:
-            while batch := list(islice(ids, 1000)):
-                file.writelines(to_bytes(to_line(session)) + b"\n" for session in load_sessions(store, batch))
+        while batch := list(islice(ids, 1000)):
+            file.writelines(to_bytes(to_line(session)) + b"\n" for session in load_sessions(store, batch))

@@ -5,6 +5,9 @@ import subprocess
 import sys
 from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
 
 from evidence_schema.sessions.saving import save_sessions
 from evidence_schema.store import Store
@@ -32,6 +35,13 @@ def test_import_keeps_good_lines_names_bad_ones_and_adds_nothing_twice(project, 
     exported = [json.loads(text) for text in project.cli("export").stdout.splitlines()]
     assert [each["messages"] for each in exported] == [each["messages"] for each in good]
     assert (exported[1]["model"], exported[1]["mine"]) == ("m", {"b": 1})
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it stands for a full disk")
+def test_an_export_to_a_full_disk_names_the_file_and_the_cause(project):
+    project.add(cancellation(1))
+    done = project.cli("export", "-o", "/dev/full")
+    assert (done.returncode, done.stderr) == (2, "/dev/full cannot be written: No space left on device.\n")
 
 
 def test_check_lists_offenders_and_says_so_in_its_status(project):

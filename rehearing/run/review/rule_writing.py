@@ -9,7 +9,7 @@ import tomlkit
 
 from rehearing.config.settings import Config, parse_config
 from rehearing.errors import UserError
-from rehearing.files import read_text
+from rehearing.files import read_text, write_text
 from rehearing.judge.codes import Code, Trait
 from rehearing.judge.findings import Finding
 from rehearing.run.review.queue import Case, Item
@@ -37,7 +37,7 @@ def write_rule(config: Config, item: Item, rule: str | None) -> str:
         written.append(f"{'.'.join(path)} = {json.dumps(value, ensure_ascii=False)}")
     text = tomlkit.dumps(document)
     parse_config(text, config.path)
-    config.path.write_text(text, encoding="utf-8")
+    write_text(config.path, text)
     return f"Wrote to {config.path.name}: {'; '.join(dict.fromkeys(written))}."
 
 
