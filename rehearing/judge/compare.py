@@ -110,18 +110,12 @@ def _call_findings(
 ) -> Iterator[Finding]:
     toolbox = target.toolbox
     now, matcher = calls_in(target.steps), CallMatcher(calls_in(baseline.steps), toolbox)
-    extra = []
-    for call in now:
-        if match := matcher.find(call):
-            matcher.take(match)
-            broken = calls.invalid(call, match.expected, toolbox, baseline.toolbox)
-            yield from [broken] if broken else [*calls.slight_findings(match), *inquiry.about_wording(match)]
-        else:
-            extra.append(call)
+    matches, extra = matcher.take_all(now)
+    for call, match in matches.items():
+        broken = calls.invalid(call, match.expected, toolbox, baseline.toolbox)
+        yield from [broken] if broken else [*calls.slight_findings(match), *inquiry.about_wording(match)]
     was, seen = calls_in(baseline.steps), set()
-    # Calls of the same tool pair up first, so that another tool cannot take their counterpart.
-    names = {call.name for call in matcher.pending}
-    for call in sorted(extra, key=lambda call: call.name not in names):
+    for call in extra:
         expected = matcher.counterpart(call)
         is_repeat = (call.name, call.raw) in seen
         seen.add((call.name, call.raw))

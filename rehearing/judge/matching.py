@@ -1,6 +1,6 @@
 """Matching a target's calls with the reference's. Replay, `compare` and `diff` all match them here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from rehearing.judge.language.context import Context
@@ -43,6 +43,17 @@ class CallMatcher:
         del self.pending[match.expected]
         if match.expected.takes_effect:
             self._writes.append(match.expected)
+
+    def take_all(self, calls: Sequence[Action]) -> tuple[dict[Action, Match], list[Action]]:
+        """Those of a whole conversation that match, and the others, in the order in which to find counterparts."""
+        matches = {}
+        for call in calls:
+            if match := self.find(call):
+                self.take(match)
+                matches[call] = match
+        # Calls of the same tool pair up first, so that another tool cannot take their counterpart.
+        names = {call.name for call in self.pending}
+        return matches, sorted((call for call in calls if call not in matches), key=lambda call: call.name not in names)
 
     def counterpart(self, call: Action, is_due: Callable[[Action], bool] = lambda _: True) -> Action | None:
         """The pending call that an unmatched one stands in for: the closest call of its tool, else one of its kind."""

@@ -19,15 +19,10 @@ def aligned(baseline: Sequence[Step], target: Sequence[Step]) -> Iterator[tuple[
 
 def counterparts(baseline: Sequence[Step], target: Sequence[Step], toolbox: Toolbox) -> dict[Action, Action]:
     """For each call of either side, the other side's call that the judge holds it against, at whatever step."""
-    matcher, pairs, extra = CallMatcher(calls_in(baseline), toolbox), {}, []
-    for call in calls_in(target):
-        if match := matcher.find(call):
-            matcher.take(match)
-            pairs[call] = match.expected
-        else:
-            extra.append(call)
-    names = {call.name for call in matcher.pending}
-    for call in sorted(extra, key=lambda call: call.name not in names):
+    matcher = CallMatcher(calls_in(baseline), toolbox)
+    matches, extra = matcher.take_all(calls_in(target))
+    pairs = {call: match.expected for call, match in matches.items()}
+    for call in extra:
         if not (call.writes and call.refused) and (expected := matcher.counterpart(call)):
             matcher.replaced.add(expected)
             pairs[call] = expected
