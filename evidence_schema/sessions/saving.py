@@ -26,19 +26,20 @@ _HEADS = sa.select(*request_session.c[_HEAD]).where(request_session.c.session_id
 _HASHES = sa.select(content.c.hash).where(content.c.hash.in_(_KEYS))
 
 
-def save_sessions(store: Store, sessions: Sequence[Session], *, replace: bool = False) -> list[Saved]:
-    """Store them in one transaction, and say what became of each.
+def save_sessions(store: Store, sessions: Sequence[Session]) -> list[Saved]:
+    """Store them as they are, neither vetted nor masked."""
+    return save_together(store, [to_rows(session) for session in sessions])
 
-    `replace` is for sessions that were rebuilt from all that the store had of them, and more.
-    """
-    rows = [to_rows(session) for session in sessions]
+
+def save_together(store: Store, sessions: Sequence[Rows], *, replace: bool = False) -> list[Saved]:
+    """Store them in one transaction, and say what became of each. With `replace`, those of the same ids go first."""
     with store.writing() as connection:
-        delete_sessions(connection, [session.id for session in sessions] if replace else [])
-        return save_rows(connection, rows)
+        delete_sessions(connection, [rows.session["session_id"] for rows in sessions] if replace else [])
+        return save_rows(connection, sessions)
 
 
 def save_rows(connection: sa.Connection, sessions: Sequence[Rows]) -> list[Saved]:
-    """The same, for rows and within the caller's transaction."""
+    """The same, within the caller's transaction."""
     held: dict[str, Row] = {}
     for ids in batches([rows.session["session_id"] for rows in sessions]):
         held |= {row["session_id"]: dict(row) for row in connection.execute(_HEADS, {"keys": ids}).mappings()}

@@ -1,15 +1,13 @@
 """The one entrance to the store: each session is vetted, masked and made into rows by itself, so none harms another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, get_args
 
 from evidence_schema.codec import storable, to_bytes, to_text
 from evidence_schema.records import Session, SessionStatus, Tier
-from evidence_schema.sessions.saving import Saved, delete_sessions, save_rows
 from evidence_schema.sessions.to_rows import Rows, to_rows
-from evidence_schema.store import Store
 from rehearing.conversation.masking import Masker
 from rehearing.errors import UserError
 from rehearing.ingest.unread import unread
@@ -38,14 +36,6 @@ def admit(session: Session, masker: Masker) -> Rows:
         if row["temperature"] is not None and not abs(row["temperature"]) <= _LARGEST_COUNT:
             row["temperature"] = None
     return rows
-
-
-def save_admitted(store: Store, admitted: Sequence[Rows], *, replace: bool = False) -> list[Saved]:
-    """Store the rows in one transaction, and say what became of each session."""
-    with store.writing() as connection:
-        if replace:
-            delete_sessions(connection, [rows.session["session_id"] for rows in admitted])
-        return save_rows(connection, admitted)
 
 
 @contextmanager

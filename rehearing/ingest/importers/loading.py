@@ -12,12 +12,13 @@ from tempfile import TemporaryDirectory
 from evidence_schema.errors import StoreError
 from evidence_schema.records import Session
 from evidence_schema.sessions.foreign_files import MAGIC, OtherDatabase, OwnStore
+from evidence_schema.sessions.saving import save_together
 from evidence_schema.sessions.to_rows import Rows
 from evidence_schema.store import Store
 from evidence_schema.upkeep.store_file import sessions_in_store
 from rehearing.conversation.masking import Masker, Privacy
 from rehearing.errors import UserError
-from rehearing.ingest.admit import admit, save_admitted
+from rehearing.ingest.admit import admit
 from rehearing.ingest.importers import summary_tables
 from rehearing.ingest.importers.formats import KNOWN, UnknownFormat, evidence_in
 from rehearing.ingest.importers.json_records import TOO_LARGE
@@ -141,7 +142,7 @@ class Importer:
 
     def _save(self, batch: list[tuple[str, Rows]]) -> None:
         counts = self.counts
-        for (place, rows), saved in zip(batch, save_admitted(self.store, [rows for _, rows in batch]), strict=True):
+        for (place, rows), saved in zip(batch, save_together(self.store, [rows for _, rows in batch]), strict=True):
             if saved == "conflict":
                 id = rows.session["session_id"]
                 self._problem(place, f"the id {id!r} already names another conversation; give it its own")

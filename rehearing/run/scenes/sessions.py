@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from evidence_schema.codec import json_object
 from evidence_schema.messages import RawMessage, prompt_of, tools_by_name
 from evidence_schema.records import Session, Tier
+from evidence_schema.sessions.saving import save_together
 from evidence_schema.sessions.to_rows import Rows
 from evidence_schema.store import Store
 from rehearing.config.scene_files import SceneTool, WrittenScene
@@ -19,7 +20,7 @@ from rehearing.conversation.building import to_session
 from rehearing.conversation.masking import Masker
 from rehearing.errors import UserError
 from rehearing.files import write_text
-from rehearing.ingest.admit import admit, save_admitted
+from rehearing.ingest.admit import admit
 from rehearing.judge.reference import Reference
 from rehearing.run.tiers import placings
 
@@ -40,7 +41,7 @@ def written_sessions(store: Store, config: Config, lowest: Tier, agent: str | No
             decision.agent = decision.agent or agent
     if chosen:
         masker = Masker(config.privacy)
-        save_admitted(store, [_admitted(session, masker) for session in chosen], replace=True)
+        save_together(store, [_admitted(session, masker) for session in chosen], replace=True)
     return [session.id for session in chosen]
 
 

@@ -8,7 +8,8 @@ from datetime import UTC, date, datetime, timedelta
 from evidence_schema.browsing import indexing, search
 from evidence_schema.browsing.search import END, Filter, find_sessions
 from evidence_schema.browsing.tool_use import Cell, Version, tool_use
-from evidence_schema.sessions.saving import delete_sessions, save_sessions
+from evidence_schema.sessions.saving import delete_sessions, save_sessions, save_together
+from evidence_schema.sessions.to_rows import to_rows
 from evidence_schema.store import Store
 from evidence_schema.upkeep.copying import copy_store
 from rehearing.ingest.importers.session_lines import from_line
@@ -69,7 +70,7 @@ def test_any_filters_and_pages_give_what_a_plain_scan_gives(store, monkeypatch):
             steps = does(rng.choice(["find", "cancel"]), rng.choice(["red lamp", "blue lamp", "desk"]))
             given = line(f"s{number}", user("Hi."), *steps, model=rng.choice("mn"), scene=rng.choice(["x", None]))
             batch[given["id"]] = session(given, rng.randrange(3), error=rng.random() < 0.3)
-        save_sessions(store, list(batch.values()), replace=True)
+        save_together(store, [to_rows(session) for session in batch.values()], replace=True)
         gone = rng.sample(sorted(kept := kept | batch), 3)
         with store.writing() as connection:
             delete_sessions(connection, gone)
