@@ -15,6 +15,7 @@ from evidence_schema.records import Tier
 from evidence_schema.sessions import candidates
 from rehearing.config.settings import Config, load_config
 from rehearing.ingest.opening import open_store
+from rehearing.judge.outcome import ABOUT_WARNINGS
 from rehearing.report import wording
 from rehearing.report.escaping import one_line
 from rehearing.run.inline import run_inline
@@ -49,7 +50,7 @@ def scene_tests(
             told += [f"{key} is unfit to replay: {reason}" for key, reason in run.plan.left_out_reasons.items()]
             text = "\n".join(map(one_line, [wording.headline(run.plan, run.summary), *told]))
             # One scene is too few sessions to go by the share of them that has a warning.
-            if set(run.summary.reasons) - {"warnings", "lookups"} or run.summary.counts["error"]:
+            if set(run.summary.reasons) - ABOUT_WARNINGS or run.summary.counts["error"]:
                 pytest.fail(text, pytrace=False)
             if told:
                 warnings.warn(text, stacklevel=1)

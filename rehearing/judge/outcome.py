@@ -28,6 +28,7 @@ Reason = Literal[
     "warnings",
     "lookups",
 ]
+ABOUT_WARNINGS: frozenset[Reason] = frozenset({"warnings", "lookups"})  # those that go by the share of warned sessions
 MOST_ERRORS = 0.10  # of the sessions
 MOST_WARNED = 0.25
 MANY_LOST_LOOKUPS = 0.10  # in real use, a task whose look-up is lost fails

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from math import ceil
 
-from rehearing.judge.outcome import Cause, Reason
+from rehearing.judge.outcome import ABOUT_WARNINGS, Cause, Reason
 from rehearing.report.costs import PHRASES as COST_PHRASES
 from rehearing.report.costs import amount, cost_lines
 from rehearing.run.plan import Change, Plan, ReadingDone, Summary
@@ -32,6 +32,12 @@ REASONS: dict[Reason, str] = {
     "warnings": "{warned} of {sessions} sessions have a warning that could be harm",
     "lookups": "in a tenth of the sessions or more, another tool is called in place of a look-up",
 }
+NOT_DRAWN_AGAIN = "Nothing was drawn again, so nothing here is confirmed against the baseline's own noise."
+
+
+def unpaired_line(count: int) -> str:
+    """Of the sessions that a diff left out."""
+    return f"Not compared, being empty or in no scene of the baseline's: {count:,}."
 
 
 def plural(count: int, noun: str) -> str:
@@ -100,7 +106,7 @@ def scope_lines(plan: Plan, summary: Summary) -> list[str]:
         )
     if summary.bound is not None and summary.outcome == "ok":
         lines.append(_bound_line(summary, summary.bound))
-    if {"warnings", "lookups"}.intersection(summary.reasons):
+    if ABOUT_WARNINGS.intersection(summary.reasons):
         lines.append("`rehearing review` goes through the warnings. What you accept there is not raised again.")
     if summary.newly_broken or summary.fixed:
         lines.append(f"Newly broken with this target: {len(summary.newly_broken)}. Fixed: {len(summary.fixed)}.")

@@ -49,11 +49,11 @@ def diff_page(config: Config, store: Store, diff: Diff, files: Sequence[str] = (
     for result in results:
         sides = files or (result.reference_id or "", result.session_id)
         rows.append(SessionRow.of(result, ["rehearing", "diff", *sides], against=result.reference_id))
-    scope = ["No model was asked, so nothing here is confirmed against the baseline's own noise."]
+    scope = [wording.NOT_DRAWN_AGAIN]
     if not diff.target.is_session:
         scope.append("Each session is compared with the closest of the baseline's in its scene.")
     if diff.unpaired:
-        scope.append(f"Not compared, being empty or in no scene of the baseline's: {diff.unpaired:,}.")
+        scope.append(wording.unpaired_line(diff.unpaired))
     models = next(((c.baseline, c.target) for c in diff.changes if c.what == "model"), None)
     baseline, name = models if models and files else (diff.baseline.name, diff.target.name)
     target = Target(

@@ -59,8 +59,8 @@ def version_lines(diff: Diff) -> Iterator[RenderableType]:
     if len(scenes) > _MOST_SCENES:
         yield line(f"And {wording.plural(len(scenes) - _MOST_SCENES, 'more scene')}; --json lists every session.")
     if diff.unpaired:
-        yield line(f"Not compared, being empty or in no scene of the baseline's: {diff.unpaired:,}.")
-    yield line("No model was asked, so nothing here is confirmed against the baseline's own noise.", "dim")
+        yield line(wording.unpaired_line(diff.unpaired))
+    yield line(wording.NOT_DRAWN_AGAIN, "dim")
 
 
 def _mark(was: Step | None, now: Step | None) -> str:
