@@ -24,6 +24,7 @@ from rehearing.replay.faults import Fault, PassingFault, Stall
 LARGEST_REPLY = 16 * 2**20
 _CONNECT_SECONDS = 5
 _PROBE_SECONDS = 5
+_LONGEST_WAIT = 1_000_000  # seconds. A socket overflows on a timeout that is meant as never
 _HEADERS = {
     "accept": "application/json",
     "content-type": "application/json",
@@ -45,7 +46,7 @@ class Transport:
         self._v1 = base if protocol.base_path else f"{self._root}/v1"
         self._query = f"?{parts.query}" if parts.query else ""
         self._route = (base if protocol.base_path else self._root) + protocol.route + self._query
-        self._timeout = version.timeout
+        self._timeout = min(version.timeout, _LONGEST_WAIT)
 
         key, own = _key(version), _own_headers(version)
         headers = _HEADERS | {name.lower(): value for name, value in protocol.headers(key).items()} | own
@@ -64,7 +65,7 @@ class Transport:
             limits=limits,
             event_hooks={"request": [self._watch], "response": [_bound]},
         )
-        timeout = httpx2.Timeout(version.timeout, connect=min(version.timeout, _CONNECT_SECONDS))
+        timeout = httpx2.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_SECONDS))
         self._client = _Client(base_url=base, api_key="unused", max_retries=0, timeout=timeout, http_client=http)
 
     def post(self, body: bytes) -> httpx2.Response:

@@ -225,6 +225,11 @@ def test_closing_ends_a_request_that_is_waiting(connect, model_server):
             released.set()
 
 
+@pytest.mark.parametrize("seconds", [1e9, 1e12, float("inf")])
+def test_a_timeout_that_is_meant_as_never_just_waits(connect, seconds):
+    assert connect(says("Hello"), timeout=seconds).ask(HI).message.text == "Hello"
+
+
 def choices(request):
     made = [{"message": says(f"Draw {number}")} for number in range(request.get("n", 1))]
     return Raw({"choices": made, "usage": {"prompt_tokens": 50, "completion_tokens": 2 * len(made)}})
