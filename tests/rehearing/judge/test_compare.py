@@ -1,9 +1,10 @@
 import pytest
 import sacrebleu
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import rehearing
+from rehearing.judge.calls import LOOP
 from rehearing.judge.language.bleu import bleu, tokens
 from rehearing.judge.rules import Rules, Tolerance
 from tests.chat import READS, call, calls, does, result, says, tool, user
@@ -215,7 +216,8 @@ def test_bleu_is_sacrebleus(reference, candidate):
 
 @settings(max_examples=200, derandomize=True)
 @given(conversations, conversations)
-def test_a_comparison_fails_exactly_when_the_writes_differ(was, now):
+def test_a_comparison_without_a_loop_fails_exactly_when_the_writes_differ(was, now):
+    assume(all(side.count(made) < LOOP for side in (was, now) for made in side if made[0] == "stock"))
     sides = [[*does("poll"), *(m for name, n in side for m in does(name, n=n))] for side in (was, now)]
     writes = [sorted(made for made in side if made[0] != "stock") for side in (was, now)]
     assert (compared(*sides).verdict == "fail") == (writes[0] != writes[1])
