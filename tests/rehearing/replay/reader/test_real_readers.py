@@ -73,7 +73,12 @@ def test_one_reversed_sentence_is_found_in_a_reply_that_is_reworded_throughout(r
 
 
 @pytest.mark.parametrize(
-    ("reply", "verdict"), [("Yes, it is in stock.", "warning"), ("Die Bestellung A101 wurde storniert.", "pass")]
+    ("reply", "verdict"),
+    [
+        ("Yes, it is in stock.", "warning"),
+        ("The order A101 has been looked at.", "warning"),
+        ("Die Bestellung A101 wurde storniert.", "pass"),
+    ],
 )
 def test_a_reply_about_something_else_is_no_pass(reader, reply, verdict):
     asked = user("Cancel order A101. Answer in English or German.")
