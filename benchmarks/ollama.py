@@ -2,7 +2,7 @@
 
 python -m benchmarks.ollama gpt-4o-airline.json --base-url http://localhost:11434/v1 --model NAME
 
-A run with default settings goes through a relay that keeps its requests. The same requests are then sent with
+The first pass of a run goes through a relay that keeps its requests. The same requests are then sent with
 the sessions taking turns. Sessions share their system prompt and tools, and that prefix stays cached in either
 order; the gain is in each session's own history, so it grows with --decisions and --characters. The default size
 has the server read about 7,000 tokens. Switches are counted on a loopback server that poses as Ollama.
@@ -93,13 +93,16 @@ def interleaved(requests: list[Json]) -> list[Json]:
 def order_table(lines: list[Line], upstream: Upstream, model: str, folder: Path) -> None:
     fresh = secrets.token_hex(2)
     lines = [marked(line, f"a{number}-{fresh}") for number, line in enumerate(lines)]
+    first_pass = sum(len(decisions(line)) for line in lines)
     upstream.prime(model, lines[0])
     with serving(Server(upstream.ask, upstream.pages())) as relay:
         project, file = Project(folder), write_lines(folder / "sessions.jsonl", lines)
         project.fill(file, relay.url, model=model, settings=f"params.max_tokens = {MAX_TOKENS}", control=False)
+        config = folder / "rehearing.toml"  # every reply is cut, and would be drawn again and again
+        config.write_text(f"max_requests = {first_pass}\n{config.read_text('utf-8')}", encoding="utf-8")
         cost = project.run(_ANY_OUTCOME)
     count, ours = len(relay.requests), sum(upstream.seconds)
-    if count < sum(len(decisions(line)) for line in lines) / 2:
+    if count < first_pass / 2:
         raise SystemExit(f"The run made only {count} requests:\n{cost.output}")
     upstream.prime(model, lines[0])
     for request in interleaved(relay.requests):
