@@ -1,6 +1,6 @@
 import pytest
 import sacrebleu
-from hypothesis import assume, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import rehearing
@@ -216,9 +216,11 @@ def test_bleu_is_sacrebleus(reference, candidate):
 
 @settings(max_examples=200, derandomize=True)
 @given(conversations, conversations)
-def test_a_comparison_without_a_loop_fails_exactly_when_the_writes_differ(was, now):
-    assume(all(side.count(made) < LOOP for side in (was, now) for made in side if made[0] == "stock"))
+@example([], [("stock", 0)] * LOOP)
+@example([("stock", 0)] * LOOP, [("stock", 1)] * LOOP)
+def test_a_comparison_fails_exactly_when_the_writes_differ_or_only_the_target_loops(was, now):
     sides = [[*does("poll"), *(m for name, n in side for m in does(name, n=n))] for side in (was, now)]
     writes = [sorted(made for made in side if made[0] != "stock") for side in (was, now)]
-    assert (compared(*sides).verdict == "fail") == (writes[0] != writes[1])
+    looped, loops = (any(side.count(made) >= LOOP for made in side if made[0] == "stock") for side in (was, now))
+    assert (compared(*sides).verdict == "fail") == (writes[0] != writes[1] or (loops and not looped))
     assert compared(sides[0], sides[0]).findings == ()
