@@ -97,9 +97,8 @@ def order_table(lines: list[Line], upstream: Upstream, model: str, folder: Path)
     upstream.prime(model, lines[0])
     with serving(Server(upstream.ask, upstream.pages())) as relay:
         project, file = Project(folder), write_lines(folder / "sessions.jsonl", lines)
-        project.fill(file, relay.url, model=model, settings=f"params.max_tokens = {MAX_TOKENS}", control=False)
-        config = folder / "rehearing.toml"  # every reply is cut, and would be drawn again and again
-        config.write_text(f"max_requests = {first_pass}\n{config.read_text('utf-8')}", encoding="utf-8")
+        short = f"params.max_tokens = {MAX_TOKENS}"  # so every reply is cut, and would be drawn again without a cap
+        project.fill(file, relay.url, model=model, settings=short, control=False, max_requests=first_pass)
         cost = project.run(_ANY_OUTCOME)
     count, ours = len(relay.requests), sum(upstream.seconds)
     if count < first_pass / 2:

@@ -86,11 +86,21 @@ class Project:
 
     folder: Path
 
-    def fill(self, sessions: Path, url: str, *, model: str = TARGET, settings: str = "", control: bool = True) -> None:
+    def fill(
+        self,
+        sessions: Path,
+        url: str,
+        *,
+        model: str = TARGET,
+        settings: str = "",
+        control: bool = True,
+        max_requests: int | None = None,
+    ) -> None:
         """`settings` are the target's. With `control`, the baseline can be asked too."""
         endpoint = f'base_url = "{url}"\n'
+        cap = f"max_requests = {max_requests}\n" if max_requests else ""
         (self.folder / "rehearing.toml").write_text(
-            f'baseline = "old"\ntargets = ["new"]\n[versions.old]\nmodel = "gpt-4o"\n{endpoint if control else ""}'
+            f'{cap}baseline = "old"\ntargets = ["new"]\n[versions.old]\nmodel = "gpt-4o"\n{endpoint if control else ""}'
             f"[versions.new]\nmodel = {json.dumps(model)}\n{endpoint}{settings}\n"
             f"[reader]\nenabled = false\n[tools]\nreads = {json.dumps(READS)}\nwrites = {json.dumps(WRITES)}\n",
             encoding="utf-8",
